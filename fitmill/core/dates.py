@@ -1,0 +1,80 @@
+"""Dates as people and spreadsheets write them."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fitmill.core.numbers import BLANK_WORDS, AmbiguousCell
+from fitmill.core.text import factorize_text
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+# Excel takes `Jun-16` for the 16th of June and saves `16-Jun`, so a lone number beside a month is a year.
+_MONTH_FORMS = (
+    rf"^{_MONTH}[-/ ']+(?P<year>\d{{2}}|\d{{4}})$",
+    rf"^(?P<year>\d{{1,2}}|\d{{4}})[-/ ]{_MONTH}$",
+    r"^(?P<month>\d{1,2})[-/.](?P<year>\d{4})$",
+    r"^(?P<year>19\d\d|20\d\d)(?P<month>0[1-9]|1[0-2])$",
+)
+_THREE_NUMBERS = r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})(?!\d)"
+_SECONDS = "datetime64[s]"
+
+
+def parse_dates(
+    column: pa.ChunkedArray, day_first: bool | None, *, monthly: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The column as UTC seconds with NaT for what is not a date, and which of those cells are not blank.
+
+    `monthly` says that the column names months, so that a part which is always 1 is the day.
+    """
+    codes, distinct = factorize_text(column)
+    texts = pd.Series(distinct)
+    lower = texts.str.lower()
+    parts = texts.str.extract(_THREE_NUMBERS).dropna()
+    if day_first is None and len(parts):
+        day_first = _find_day_first(parts, monthly)
+        unclear = parts.index[parts["first"].astype(int) != parts["second"].astype(int)]
+        if day_first is None and len(unclear):
+            question = "is the day first? Add --set data.day_first=true if so, else data.day_first=false"
+            raise AmbiguousCell(int(np.argmax(codes == unclear[0])), texts[unclear[0]], question)
+
+    dates = np.full(len(texts) + 1, np.datetime64("NaT"), _SECONDS)
+    known = dates[:-1]
+    for form in _MONTH_FORMS:
+        found = lower.str.extract(form).dropna()
+        known[found.index] = _first_of_month(found["year"], found["month"])
+    for pattern, unit, origin in ((r"\d{5}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}", "s", "unix")):
+        found = texts[texts.str.fullmatch(pattern)]
+        known[found.index] = pd.to_datetime(found.astype(float), unit=unit, origin=origin).to_numpy(_SECONDS)
+    known[parts.index] = _convert(texts[parts.index], "mixed", bool(day_first))
+    for form, pattern in (("ISO8601", r"^\d{4}"), ("mixed", r"\d.*[-/., ].*\d\d")):
+        rest = texts[np.isnat(known) & texts.str.contains(pattern)]
+        known[rest.index] = _convert(rest, form, False)
+    filled = np.append(~lower.isin(BLANK_WORDS), False)
+    return dates[codes], (np.isnat(dates) & filled)[codes]
+
+
+def _find_day_first(parts: pd.DataFrame, monthly: bool) -> bool | None:
+    first, second = parts["first"].astype(int).max(), parts["second"].astype(int).max()
+    if (first > 12) != (second > 12):
+        return bool(first > 12)
+    if (parts["mark"] == ".").all():
+        return True
+    return bool(first == 1) if monthly and len(parts) > 2 and (first == 1) != (second == 1) else None
+
+
+def _first_of_month(years: pd.Series, months: pd.Series) -> np.ndarray:
+    year = years.astype(int).to_numpy()
+    month = np.array([int(name) if name.isdigit() else _MONTHS.index(name) + 1 for name in months], int)
+    next_year = pd.Timestamp.now().year + 1
+    year = np.where(year >= 100, year, next_year - (next_year - year) % 100)
+    dates = ((year - 1970) * 12 + month - 1).astype("datetime64[M]").astype(_SECONDS)
+    return np.where((month >= 1) & (month <= 12), dates, np.datetime64("NaT"))
+
+
+def _convert(texts: pd.Series, form: str, day_first: bool) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"):
+        dates = pd.to_datetime(texts, format=form, dayfirst=day_first, utc=True, errors="coerce")
+    return dates.dt.tz_localize(None).to_numpy(_SECONDS)

@@ -1,0 +1,25 @@
+"""The two ways in which fitmill stops on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in a file, a setting or an argument. The message names the place and the fix."""
+
+
+class TrainingError(RuntimeError):
+    """Training gave no usable model, and trying again unchanged would not help."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing where none is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def name_some(things: Iterable[object], most: int = 5) -> str:
+    """The first few things, and how many more there are."""
+    names = [str(thing) for thing in things]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

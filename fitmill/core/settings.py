@@ -1,0 +1,177 @@
+"""The settings that both pipelines have, and how any settings are checked."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from fitmill.core import limits
+from fitmill.core.errors import InputError, suggest
+
+Item = TypeVar("Item")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+Many = Annotated[list[Item], BeforeValidator(_as_list)]
+"""One value or a list of them."""
+Grid = Annotated[list[Item], BeforeValidator(_as_list), Field(min_length=1)]
+"""One value, or a list whose values are all tried."""
+Column = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name)]
+"""A column's name, or its number counted from 1."""
+ModelName = Annotated[
+    str,
+    Field(
+        pattern=r"^[A-Za-z][A-Za-z0-9_.-]{0,99}$",
+        description="The name of the registered model and of the experiment. Each name has its own champion.",
+    ),
+]
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Checked settings, or an InputError that names each wrong key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = {_key(detail): _explain(cls, detail) for detail in reversed(error.errors())}
+            raise InputError(" ".join(reversed(problems.values()))) from None
+
+    @classmethod
+    def describe(cls, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Every dotted key with its pydantic field."""
+        for name, field in cls.model_fields.items():
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+                yield from field.annotation.describe(f"{prefix}{name}.")
+            else:
+                yield prefix + name, field
+
+
+def _key(detail: Mapping[str, Any]) -> str:
+    return ".".join(part for part in detail["loc"] if isinstance(part, str))
+
+
+def _explain(settings: type[Settings], detail: Mapping[str, Any]) -> str:
+    key, keys = _key(detail), [name for name, _ in settings.describe()]
+    if detail["type"] == "extra_forbidden":
+        key = next(iter(flatten({key: detail["input"]})), key)
+        elsewhere = [name for name in keys if name.rpartition(".")[2] == key.rpartition(".")[2]]
+        hint = f" Did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, keys)
+        return f"There is no setting {key!r}.{hint}"
+    if detail["type"] == "value_error":
+        return str(detail["ctx"]["error"])
+    key = next((name for name in keys if key.startswith(f"{name}.")), key)
+    return f"The setting {key} cannot be {detail['input']!r}. {detail['msg']}."
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat
+
+
+def check_grid_size(*axes: list[Any] | None) -> None:
+    """Refuse a grid with too many cells."""
+    cells = math.prod(len(axis) for axis in axes if axis)
+    if cells > limits.GRID_CELLS:
+        raise ValueError(f"The grid has {cells:,} cells; the limit is {limits.GRID_CELLS}. Shorten a list.")
+
+
+def expand_grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    """Every combination of the axes' values, once."""
+    distinct = [[value for at, value in enumerate(axis) if value not in axis[:at]] for axis in axes.values()]
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*distinct)]
+
+
+class FileSettings(Settings):
+    """How to read a file, where the file itself does not make it clear."""
+
+    separator: Annotated[str, Field(pattern=r"^([^\r\n\"\x00\x80-\x{10FFFF}]|::)$")] | None = None
+    """The character between cells, or `::`. Unset: detected."""
+    encoding: str | None = None
+    """A Python codec name, such as `cp1251`. Unset: UTF-8, UTF-16, Windows-1252 or GB18030, detected."""
+    header: bool | None = None
+    """Whether the table's first row holds column names. Unset: detected."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, which settles numbers such as `1,234`. Unset: read from the file's other numbers."""
+    day_first: bool | None = None
+    """Whether `01/02/2024` is 1 February. Unset: read from the column's other dates."""
+    sheet: Column | None = None
+    """The sheet of a workbook or the member of a zip file, where there are several."""
+    max_rejected: float = Field(0.05, ge=0, le=1)
+    """The share of unreadable rows above which the run stops."""
+
+    def for_reader(self) -> "FileSettings":
+        """Only what changes the cells, so that other changes do not read a file again."""
+        return FileSettings.parse(self.model_dump(include=set(FileSettings.model_fields) - {"max_rejected"}))
+
+
+class SplitSettings(Settings):
+    """Which rows train, which choose and which judge."""
+
+    kind: Literal["random", "time"] = "random"
+    """`random` hashes each row's identity; `time` holds out the latest rows."""
+    test_share: float = Field(0.2, ge=0, le=0.9)
+    """The share of rows that judge the winner. Ignored with `--test`."""
+    validation_share: float = Field(0.1, ge=0, le=0.9)
+    """The share of the other rows that choose the winner."""
+
+    def without_test(self) -> Self:
+        return self.parse(self.model_dump() | {"test_share": 0})
+
+
+class RunSettings(Settings):
+    """Where the fits run."""
+
+    executor: Literal["threads", "dask"] = "threads"
+    """`dask` runs the grid's fits on a Dask cluster."""
+    address: str | None = None
+    """The address of a Dask scheduler. Unset: a local cluster is started."""
+    workers: int = Field(2, ge=1, le=256)
+    """The worker processes of a local Dask cluster."""
+
+    @model_validator(mode="after")
+    def _address_needs_dask(self) -> Self:
+        if self.address and self.executor != "dask":
+            raise ValueError("run.address is a Dask scheduler's address. Add --set run.executor=dask.")
+        return self
+
+
+class PromotionSettings(Settings):
+    """When a new model becomes the champion."""
+
+    approval: Literal["auto", "manual"] = "auto"
+    """With `manual`, only `fitmill promote` changes the champion."""
+    tolerance: float = Field(0.02, ge=0)
+    """The interval must rule out that the new model's loss is higher by more than this share."""
+    min_rows_share: float = Field(0.8, ge=0, le=1)
+    """The champion stays if the new data has fewer rows than this share of its own."""
+
+
+class PipelineSettings(Settings):
+    """What every training flow is told."""
+
+    name: ModelName
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds the split and every random draw."""
+    refit: bool = True
+    """Once evaluated, fit the winner again on all rows. Rows given with `--test` never train."""
+    run: RunSettings = Field(default_factory=RunSettings)
+    promotion: PromotionSettings = Field(default_factory=PromotionSettings)
+
+    def for_report(self) -> dict[str, Any]:
+        """Only what changes the model and its scores."""
+        return self.model_dump(mode="json", exclude={"run", "promotion"})

@@ -1,0 +1,68 @@
+"""Columns as text: ids, categories and column names."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def fold(name: str) -> str:
+    """A name without its case, spaces and punctuation, so that `User-ID` equals `user_id`."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def as_column(values: Any) -> pa.ChunkedArray:
+    """Any sequence, or a single value, as an Arrow column. Mixed types become text."""
+    if isinstance(values, pa.ChunkedArray):
+        return values
+    series = pd.Series(values, copy=False)
+    array = pa.array(series.astype("str") if series.dtype == object else series)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def factorize_text(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's position among the column's distinct texts (-1 for a blank), and those texts.
+
+    The number 196 is the text `196`; `007`, `7` and `NA` are three texts.
+    """
+    if column.null_count == len(column):
+        return np.full(len(column), -1, np.int32), pd.Index([], dtype="str")
+    coded = column.dictionary_encode().combine_chunks()
+    texts = _tidy(coded.dictionary).dictionary_encode()
+    codes = _positions(coded)
+    if len(texts.dictionary) < len(texts):
+        codes = np.append(_positions(texts), np.int32(-1))[codes]
+    return codes, pd.Index(texts.dictionary, dtype="str")
+
+
+def to_text(column: pa.ChunkedArray) -> pd.Series:
+    """The column's tidied texts, with blanks as missing."""
+    codes, texts = factorize_text(column)
+    return pd.Series(texts.array.take(codes, allow_fill=True))
+
+
+def _positions(coded: pa.DictionaryArray) -> np.ndarray:
+    indices = coded.indices.cast(pa.int32())
+    return np.asarray(indices.fill_null(-1) if indices.null_count else indices)
+
+
+def _tidy(values: pa.Array) -> pa.Array:
+    """Without what saving a file adds: padding, split accents, and `.0` on a column of whole numbers."""
+    if pa.types.is_integer(values.type):
+        return values.cast(pa.string())
+    if pa.types.is_floating(values.type):
+        texts = [None if value != value else f"{value:.17g}" if value % 1 == 0 else str(value)
+                 for value in values.to_numpy(zero_copy_only=False)]  # fmt: skip
+        return pa.array(texts, pa.string())
+    texts = pc.utf8_trim(values.cast(pa.string()), " \t\r\n\0\u00a0\u3000\ufeff")
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pa.array(
+            [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string()
+        )
+    if pc.all(pc.ends_with(texts, ".0")).as_py():
+        texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
+    return pc.if_else(pc.equal(texts, ""), None, texts)
