@@ -1,0 +1,169 @@
+"""From a file's cells to clean ratings, with an account of every row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fitmill.core.account import Account, Sieve, show_rows
+from fitmill.core.cells import Cells
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.parallel import batches, map_threads
+from fitmill.core.text import factorize_text, to_text
+from fitmill.ratings.data import Ratings
+from fitmill.ratings.long import find_long_columns, looks_long
+from fitmill.ratings.scale import check_values
+from fitmill.ratings.settings import DataSettings
+from fitmill.ratings.wide import find_sheet
+
+
+class Cleaned(NamedTuple):
+    ratings: Ratings
+    account: Account
+    titles: pd.Series | None
+    """By item id."""
+
+
+@dataclass
+class _Melted:
+    """A candidate rating per row, with -1 for a blank id and NaN where there is no number."""
+
+    ratings: Ratings
+    lines: np.ndarray
+    unreadable: np.ndarray
+    show: Callable[[np.ndarray], list[str]]
+    notes: list[str]
+    titles: pd.Series | None
+    has_blanks: bool = False
+
+
+def clean(cells: Cells, settings: DataSettings) -> Cleaned:
+    melted = _read_long(cells, settings) if looks_long(cells, settings) else _melt(cells, settings)
+    ratings = melted.ratings
+    sieve = Sieve(cells, melted.lines, settings.max_rejected)
+    sieve.account.notes += melted.notes
+    sieve.reject(melted.unreadable, "rating is not a number", melted.show)
+    sieve.drop(np.isnan(ratings.values), "no rating")
+    sieve.reject((ratings.user_index | ratings.item_index) < 0, "no user or no item", melted.show)
+    if settings.missing:
+        sieve.drop(np.isin(ratings.values, np.array(settings.missing, np.float32)), "marked as not rated")
+    kept = slice(None) if sieve.keep.all() else sieve.keep
+    check_values(ratings.values[kept], melted.lines[kept], cells.source, settings, melted.has_blanks)
+    sieve.drop(_superseded(ratings, sieve.keep), "replaced by a later rating")
+    if not sieve.account.kept:
+        dropped = f" ({sieve.account.explain_dropped()})" if sieve.account.dropped else ""
+        raise InputError(f"{cells.source} holds no ratings{dropped}.")
+    whole = sieve.keep.all() and not melted.has_blanks
+    return Cleaned(ratings if whole else ratings.select(sieve.keep), sieve.account, melted.titles)
+
+
+def _read_long(cells: Cells, settings: DataSettings) -> _Melted:
+    columns = find_long_columns(cells, settings)
+
+    def read_ratings() -> tuple[np.ndarray, np.ndarray]:
+        values, unreadable = cells.numbers(columns.rating)
+        return _narrow(values, unreadable)
+
+    readers: list[Callable[[], tuple]] = [
+        lambda: factorize_text(cells.table[columns.user]),
+        lambda: factorize_text(cells.table[columns.item]),
+        read_ratings,
+        lambda: _read_times(cells, columns.time),
+    ]
+    (users, user_ids), (items, item_ids), (values, unreadable), (times, notes) = map_threads(
+        lambda read: read(), readers
+    )
+    roles = ", ".join(f"{role} in column {name}" for role, name in columns._asdict().items() if name)
+    titles = None
+    if columns.title:
+        first = pd.Series(items).drop_duplicates().loc[lambda index: index >= 0]
+        titles = to_text(cells.table[columns.title].take(first.index.to_numpy())).set_axis(item_ids[first])
+    ratings, show = Ratings(user_ids, item_ids, users, items, values, times), show_rows(cells, columns[:3])
+    return _Melted(ratings, cells.lines, unreadable, show, [f"A rating per row: {roles}.", *notes], titles)
+
+
+def _narrow(values: np.ndarray, unreadable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """float32, in which a number that does not fit is as unreadable as a word."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow, unreadable | np.isinf(narrow)
+
+
+def _read_times(cells: Cells, name: str | None) -> tuple[np.ndarray | None, list[str]]:
+    """Only their order matters, so plain numbers of any unit serve as they are."""
+    if name is None:
+        return None, []
+    numbers, others = cells.head(200).numbers(name)
+    if others.sum() <= (~np.isnan(numbers)).sum():
+        times, unreadable = cells.numbers(name)
+    else:
+        dates, unreadable = cells.dates(name)
+        times = np.where(np.isnat(dates), np.nan, dates.view(np.int64))
+    if unreadable.any():
+        place = f"{unreadable.sum():,} times (first on line {cells.lines[np.argmax(unreadable)]})"
+        return times, [f"{place} cannot be read; those ratings count as the earliest."]
+    return times, []
+
+
+def _melt(cells: Cells, settings: DataSettings) -> _Melted:
+    sheet = find_sheet(cells, settings)
+    labels = (
+        cells.table[sheet.id_column] if sheet.id_column else pa.chunked_array([np.arange(len(cells)) + 1])
+    )
+    row_index, row_ids = factorize_text(labels)
+    pieces = []
+    for position, name in enumerate(sheet.columns):
+        values, unreadable = _narrow(*cells.numbers(name))
+        rows = np.flatnonzero(~np.isnan(values) | unreadable).astype(np.int32)
+        pieces.append((rows, np.full(len(rows), position, np.int32), values[rows], unreadable[rows]))
+    rows, columns, values, unreadable = (np.concatenate(part) for part in zip(*pieces, strict=True))
+
+    def show(positions: np.ndarray) -> list[str]:
+        places = ((sheet.columns[columns[at]], int(rows[at])) for at in positions)
+        return [f"{name}: {cells.table[name][row].as_py()}" for name, row in places]
+
+    sides = [(row_ids, row_index[rows]), (pd.Index(sheet.column_ids, dtype="str"), columns)]
+    (user_ids, users), (item_ids, items) = sides if sheet.rows_are_users else sides[::-1]
+    row_role, column_role = ("user", "item") if sheet.rows_are_users else ("item", "user")
+    ids = f"ids in column {sheet.id_column}" if sheet.id_column else "numbered from 1"
+    notes = [
+        f"A wide sheet with a row per {row_role} ({ids}) and a column per {column_role} "
+        f"({sheet.columns[0]} to {sheet.columns[-1]}). Filled cells count as rows.",
+        *sheet.notes,
+    ]
+    if repeated := list(row_ids[np.bincount(row_index[row_index >= 0], minlength=len(row_ids)) > 1]):
+        notes.append(f"Rows that share an id are one {row_role}: {name_some(repeated)}.")
+    titles = None
+    if sheet.title_column:
+        titles = cells.text(sheet.title_column)[row_index >= 0].set_axis(row_ids[row_index[row_index >= 0]])
+        titles = titles[~titles.index.duplicated()]
+    has_blanks = len(values) < len(cells) * len(sheet.columns)
+    ratings = Ratings(user_ids, item_ids, users, items, values)
+    return _Melted(ratings, cells.lines[rows], unreadable, show, notes, titles, has_blanks)
+
+
+def _superseded(ratings: Ratings, kept: np.ndarray) -> np.ndarray:
+    """Kept rows whose pair has a later kept rating: by time, and then by place in the file."""
+    key_type: Any = np.uint32 if len(ratings.user_ids) * len(ratings.item_ids) < 2**32 else np.uint64
+    width = key_type(len(ratings.item_ids))
+
+    def keys(rows: slice | np.ndarray) -> np.ndarray:
+        return ratings.user_index[rows].astype(key_type) * width + ratings.item_index[rows].astype(key_type)
+
+    ordered = keys(slice(None) if kept.all() else kept)
+    ordered.sort()
+    repeated = pd.Index(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
+    superseded = np.zeros(len(ratings), bool)
+    if len(repeated):
+        del ordered
+        involved = np.concatenate(
+            [repeated.get_indexer(keys(rows)) >= 0 for rows in batches(len(ratings), 2**20)]
+        )
+        rows = np.flatnonzero(involved & kept)
+        if ratings.times is not None:
+            rows = rows[np.argsort(np.nan_to_num(ratings.times[rows], nan=-np.inf), kind="stable")]
+        superseded[rows[pd.Index(keys(rows)).duplicated(keep="last")]] = True
+    return superseded

@@ -1,0 +1,135 @@
+"""Clean ratings: outside ids, dense indices and values."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.parallel import batches, map_threads
+from fitmill.core.split import hash_texts, mix
+
+BATCH_ROWS = 2**18
+
+
+class Groups(NamedTuple):
+    """Ratings grouped by one side: group g has `others[starts[g]:starts[g + 1]]`, with those `values`."""
+
+    starts: np.ndarray
+    others: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One rating per user and item. Every id has a rating."""
+
+    user_ids: pd.Index
+    item_ids: pd.Index
+    user_index: np.ndarray
+    """int32, into `user_ids`."""
+    item_index: np.ndarray
+    values: np.ndarray
+    """float32, less `offset`."""
+    times: np.ndarray | None = None
+    offset: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """The rows of a mask, without the ids that then have no rating."""
+
+        def narrow(side: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.ndarray]:
+            ids, index = side[0], side[1][rows]
+            used = count_each(index, len(ids)) > 0
+            if not used.all():
+                new_index = np.cumsum(used, dtype=np.int32) - np.int32(1)
+                for batch in batches(len(index), BATCH_ROWS):
+                    index[batch] = new_index[index[batch]]
+            return ids[used], index
+
+        users, items = map_threads(
+            narrow, [(self.user_ids, self.user_index), (self.item_ids, self.item_index)]
+        )
+        times = None if self.times is None else self.times[rows]
+        return type(self)(users[0], items[0], users[1], items[1], self.values[rows], times, self.offset)
+
+    def centered(self) -> Self:
+        """The same ratings with their mean taken out of `values` and put into `offset`."""
+        return replace(self, values=self.values - np.float32(self.mean - self.offset), offset=self.mean)
+
+    @cached_property
+    def mean(self) -> float:
+        return self.offset + float(self.values.mean(dtype=np.float64))
+
+    @cached_property
+    def square_sum(self) -> float:
+        """The squared error of predicting `offset` everywhere."""
+        pieces = (self.values[rows] for rows in batches(len(self), BATCH_ROWS))
+        return sum(float(np.square(piece).sum(dtype=np.float64)) for piece in pieces)
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation, or 1 where all ratings are equal."""
+        variance = self.square_sum / len(self) - (self.mean - self.offset) ** 2
+        return float(np.sqrt(variance)) if self.scale[1] > self.scale[0] and variance > 0 else 1.0
+
+    @cached_property
+    def scale(self) -> tuple[float, float]:
+        low, high = (round(float(end) + self.offset, 5) for end in (self.values.min(), self.values.max()))
+        return low, high
+
+    @cached_property
+    def user_counts(self) -> np.ndarray:
+        return count_each(self.user_index, len(self.user_ids))
+
+    @cached_property
+    def item_counts(self) -> np.ndarray:
+        return count_each(self.item_index, len(self.item_ids))
+
+    @cached_property
+    def by_user(self) -> Groups:
+        return self._group(self.user_index, self.user_counts, self.item_index)
+
+    @cached_property
+    def by_item(self) -> Groups:
+        return self._group(self.item_index, self.item_counts, self.user_index)
+
+    def _group(self, index: np.ndarray, counts: np.ndarray, others: np.ndarray) -> Groups:
+        from fitmill.ratings.kernels.grouping import fill_groups  # Reading and predicting need no numba.
+
+        groups = Groups(np.append(0, np.cumsum(counts)), np.empty_like(others), np.empty_like(self.values))
+        fill_groups(*map(read_only, (index, others, self.values)), groups.starts.copy(), *groups[1:])
+        return groups
+
+    def identities(self) -> np.ndarray:
+        """A uint64 per rating that depends on its user's and its item's id alone."""
+        users, items = hash_texts(self.user_ids), hash_texts(self.item_ids)
+        identities = np.empty(len(self), np.uint64)
+
+        def fill(rows: slice) -> None:
+            identities[rows] = mix(users[self.user_index[rows]], items[self.item_index[rows]])
+
+        map_threads(fill, batches(len(self), 2**16))
+        return identities
+
+    def indexed_by(self, user_ids: pd.Index, item_ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """Each rating's user and item as positions among other ids, with -1 for an unknown one."""
+        users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
+        return users.astype(np.int32)[self.user_index], items.astype(np.int32)[self.item_index]
+
+
+def count_each(index: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """`np.bincount` in batches, because it copies its input to 64 bits."""
+    pieces = batches(len(index), max(BATCH_ROWS, 8 * size))
+    counts = (np.bincount(index[rows], None if weights is None else weights[rows], size) for rows in pieces)
+    return sum(counts, np.zeros(size, np.int64))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that numba sees as one type wherever the array came from, so that a kernel compiles once."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
