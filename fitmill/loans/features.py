@@ -1,0 +1,132 @@
+"""From a file's cells to features. Training and scoring both come through here."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.cells import Cells
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.numbers import BLANK_WORDS
+from fitmill.core.parallel import map_threads
+from fitmill.core.text import factorize_text
+from fitmill.loans.columns import Feature, Schema
+
+Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
+"""A column's values, and which of its cells could not be read."""
+
+
+def read_months(cells: Cells, name: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Dates as months since 1970, with NaN where there is none or no such column."""
+    column = cells.find([name]) if name else None
+    if column is None:
+        return np.full(len(cells), np.nan, np.float32), np.zeros(len(cells), bool)
+    dates, unreadable = cells.dates(column, monthly=True)
+    return np.where(np.isnat(dates), np.nan, dates.astype("datetime64[M]").view(np.int64)).astype(
+        np.float32
+    ), unreadable
+
+
+def to_month(text: str) -> float:
+    """`2018-12` or `today` as months since 1970."""
+    return float(np.datetime64(text, "M").view(np.int64))
+
+
+def name_month(month: float) -> str:
+    return str(np.datetime64(int(month), "M"))
+
+
+def read_category(cells: Cells, name: str) -> pd.Categorical:
+    """Levels in lower case, so that `INDIVIDUAL` is `Individual`."""
+    codes, texts = factorize_text(cells.table[name])
+    lower = texts.str.lower()
+    level_codes, levels = pd.factorize(lower.where(~lower.isin(BLANK_WORDS - {"none", "na"})))
+    return pd.Categorical.from_codes(np.append(level_codes, -1)[codes], levels, validate=False)
+
+
+def _by_level(
+    cells: Cells, name: str, convert: Callable[[pd.Series], pd.Series]
+) -> tuple[np.ndarray, np.ndarray]:
+    category = read_category(cells, name)
+    levels = pd.Series(category.categories, dtype="str")
+    values = convert(levels).to_numpy(np.float32, na_value=np.nan)
+    unreadable = np.isnan(values) & ~levels.isin(BLANK_WORDS)
+    return np.append(values, np.float32("nan"))[category.codes], np.append(unreadable, False)[category.codes]
+
+
+def read_duration(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """` 36 months` is 36, `10+ years` is 10 and `< 1 year` is 0."""
+
+    def convert(levels: pd.Series) -> pd.Series:
+        parts = levels.str.normalize("NFKC").str.extract(
+            r"^(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*$"
+        )
+        return parts[1].astype(float).mask(parts[0].notna(), 0)
+
+    return _by_level(cells, name, convert)
+
+
+def read_grade(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Grades in their order: A is 0 and B is 5; A1 is 1 and G5 is 35."""
+
+    def convert(levels: pd.Series) -> pd.Series:
+        parts = levels.str.normalize("NFKC").str.extract(r"^([a-g])([1-5])?$")
+        return 5 * parts[0].map("abcdefg".index, na_action="ignore").astype(float) + parts[1].astype(
+            float
+        ).fillna(0)
+
+    return _by_level(cells, name, convert)
+
+
+def read_number(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
+    values, unreadable = cells.numbers(name)
+    too_large = np.abs(values) > 1e30
+    return (np.where(too_large, np.nan, values) if too_large.any() else values).astype(
+        np.float32
+    ), unreadable | too_large
+
+
+def require_columns(cells: Cells, features: Sequence[Feature], absent: Sequence[str]) -> None:
+    needed = dict.fromkeys(column for feature in features for column in feature.columns)
+    if missing := [name for name in needed if not cells.find([name]) and name not in absent]:
+        listed = ", ".join(f'"{name}"' for name in missing)
+        raise InputError(
+            f"{cells.source} lacks the model's column {name_some(missing, 20)}. Add "
+            f"{'them' if len(missing) > 1 else 'it'}, or read {'them' if len(missing) > 1 else 'it'} as "
+            "blank with "
+            f"--set 'data.absent=[{listed}]'."
+        )
+
+
+def build_features(
+    cells: Cells, schema: Schema, issued: np.ndarray
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """float32 and categorical columns, blank where the file lacks one; and the unreadable cells by column."""
+
+    def read(feature: Feature) -> Parsed:
+        name = cells.find(feature.columns)
+        if name is None:
+            blank = pd.Categorical.from_codes(np.full(len(cells), -1), pd.Index([], dtype="str"))
+            return blank if feature.kind == "category" else np.full(len(cells), np.nan, np.float32), np.zeros(
+                0, bool
+            )
+        if feature.kind == "category":
+            return read_category(cells, name), np.zeros(0, bool)
+        if feature.kind == "history":
+            opened, unreadable = read_months(cells, name)
+            age = issued - opened
+            return np.where(age < -120, age + 1200, age), unreadable  # `Jan-25` on a loan of 2011 is 1925.
+        return {"duration": read_duration, "grade": read_grade}.get(feature.kind, read_number)(cells, name)
+
+    plain = [feature for feature in schema.features if feature.kind != "ratio"]
+    columns, unreadable = {}, {}
+    for feature, (values, faults) in zip(plain, map_threads(read, plain), strict=True):
+        columns[feature.name] = values
+        if faults.any():
+            unreadable[cells.find(feature.columns) or feature.name] = faults
+    for feature in schema.features:
+        if feature.kind == "ratio":
+            above, below = (np.asarray(columns[name]) for name in feature.columns)
+            columns[feature.name] = above / np.where(below > 1e-6, below, np.float32("nan"))
+    ordered = {feature.name: columns[feature.name] for feature in schema.features}
+    return pd.DataFrame(ordered, index=pd.RangeIndex(len(cells)), copy=False), unreadable

@@ -1,0 +1,134 @@
+"""What happened to each loan, and whether it is too early to say."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core import limits
+from fitmill.core.account import Sieve, show_rows
+from fitmill.core.cells import Cells
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.numbers import is_number
+from fitmill.core.settings import Settings
+from fitmill.core.text import fold
+from fitmill.loans import lendingclub
+from fitmill.loans.features import name_month, read_category, read_months, read_number, to_month
+from fitmill.loans.parameters import Task
+from fitmill.loans.settings import LabelSettings
+
+_BAD_WORDS = frozenset({"1", "true", "bad", "default", "defaulted", "charged off", "written off"})
+_STATUSES = frozenset({*lendingclub.GOOD, "charged off", "current"})
+OPEN_SHARE = 0.1
+"""Without an as-of date, a month's loans are immature while more than this share of them is open."""
+
+
+class Target(Settings):
+    """How a label column becomes numbers. The test file is read with the training files' target."""
+
+    column: str
+    task: Task
+    bad: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    good: list[str] = []  # noqa: RUF012
+    classes: list[str] = []  # noqa: RUF012
+    is_status: bool = False
+
+    def agrees_with(self, other: "Target") -> bool:
+        """Whether a model of one can be judged on labels of the other."""
+        same_kind = (fold(self.column), self.task, self.classes) == (
+            fold(other.column),
+            other.task,
+            other.classes,
+        )
+        return same_kind and not set(self.bad) & set(other.good) and not set(self.good) & set(other.bad)
+
+
+def _level(text: str) -> str:
+    """`1`, `1.0` and ` 1 ` are one label."""
+    text = text.strip().lower()
+    return f"{float(text):g}" if is_number(text) and text.replace(".", "").isdigit() else text
+
+
+def find_target(files: Sequence[Cells], column: str, task: Task, settings: LabelSettings) -> Target:
+    if task in ("regression", "count"):
+        return Target(column=column, task=task)
+    found = (read_category(cells, cells.require(column, "label.column")).categories for cells in files)
+    levels = sorted({_level(level) for categories in found for level in categories})
+    place = f"{files[0].source}: the label {column} holds {name_some(levels, 8) or 'nothing'}"
+    if task == "multiclass":
+        if len(levels) > limits.CLASSES:
+            raise InputError(
+                f"{place}. The limit is {limits.CLASSES} classes; for a number use a regression objective."
+            )
+        return Target(column=column, task=task, classes=levels)
+    bad, good = ([_level(text) for text in texts or []] for texts in (settings.bad, settings.good))
+    if _STATUSES & set(levels) and lendingclub.canonical(column) == lendingclub.STATUS:
+        bad = bad or list(lendingclub.BAD)
+        good = good or [status for status in lendingclub.GOOD if status not in bad]
+        return Target(column=column, task=task, bad=bad, good=good, is_status=True)
+    if bad and not set(bad) & set(levels):
+        raise InputError(f"{place}, and label.bad names none of these.")
+    bad = bad or [
+        level for level in levels if level in _BAD_WORDS and (level != "1" or set(levels) <= {"0", "1"})
+    ]
+    rest = [level for level in levels if level not in bad]
+    if not bad and len(levels) > 1:
+        raise InputError(
+            f"{place}. Say which mean a bad loan with --set label.bad=VALUE. To predict a number or several "
+            "classes, set xgboost.objective, for example to reg:squarederror or multi:softprob."
+        )
+    if not good and len(rest) > 1:
+        raise InputError(
+            f"{place}. Say which mean a good loan with --set 'label.good=[...]'; the others are dropped."
+        )
+    return Target(column=column, task=task, bad=bad, good=good or rest)
+
+
+def read_labels(cells: Cells, target: Target, sieve: Sieve) -> tuple[np.ndarray, pd.Categorical | None]:
+    """float32 labels with NaN where there is none, and the levels they were made from."""
+    name = cells.require(target.column, "label.column")
+    if target.task in ("regression", "count"):
+        values, unreadable = read_number(cells, name)
+        sieve.reject(unreadable, f"{name} is not a number", show_rows(cells, [name]))
+        sieve.reject(
+            (values < 0) & (target.task == "count"), f"{name} is a negative count", show_rows(cells, [name])
+        )
+        return values, None
+    category = read_category(cells, name)
+    numbers = (
+        dict.fromkeys(target.good, 0)
+        | dict.fromkeys(target.bad, 1)
+        | {name: at for at, name in enumerate(target.classes)}
+    )
+    by_level = [numbers.get(_level(level), np.nan) for level in category.categories]
+    return np.array([*by_level, np.nan], np.float32)[category.codes], category
+
+
+def find_as_of(cells: Cells, settings: LabelSettings) -> float:
+    """The month in which the file was made, or NaN. A few mistyped dates do not move it."""
+    if settings.as_of:
+        return to_month(settings.as_of[:7])
+    months = np.concatenate([read_months(cells, name)[0] for name in lendingclub.LAST_SEEN])
+    months = np.sort(months[months <= to_month("today") + 1])
+    return float(months[-1 - len(months) // 2000]) if len(months) else np.nan
+
+
+def drop_immature(facts: pd.DataFrame, as_of: float, source: str, sieve: Sieve) -> None:
+    """Leave out loans whose term has not ended: those of them that have finished are not typical."""
+    ends = (facts["issued"] + facts["term"]).to_numpy()
+    if np.isnan(as_of):
+        cohorts = facts[sieve.keep].groupby(["issued", "term"], dropna=False)["label"]
+        immature = np.zeros(len(facts), bool)
+        immature[sieve.keep] = cohorts.transform("count") < (1 - OPEN_SHARE) * cohorts.transform("size")
+        sieve.account.notes.append(
+            f"{source} has no as-of date, so a month's loans count as immature while over {OPEN_SHARE:.0%} "
+            "of them "
+            "are open. That misses them if open loans were removed: then add --set label.as_of=YYYY-MM."
+        )
+    else:
+        immature = ends > as_of
+        sieve.account.notes.append(f"{source} is as of {name_month(as_of)}.")
+    if len(taken := sieve.drop(immature, "immature")):
+        terms = facts["term"].iloc[taken].value_counts().sort_index()
+        by_term = ", ".join(f"{count:,} of {term:g} months" for term, count in terms.items())
+        sieve.account.notes.append(f"Immature, because their term had not ended: {by_term or len(taken)}.")

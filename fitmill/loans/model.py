@@ -1,0 +1,99 @@
+"""A finished loan model: the one place where a loan gets its score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from fitmill.core.errors import TrainingError
+from fitmill.core.parallel import batches
+from fitmill.core.settings import Settings
+from fitmill.loans.calibration import Calibration, sigmoid
+from fitmill.loans.columns import Feature, Schema
+from fitmill.loans.encoder import Encoder
+from fitmill.loans.labels import Target
+from fitmill.loans.matrix import batch_rows
+from fitmill.loans.monitoring import Distribution
+
+BANDS = ("very low", "low", "medium", "high", "very high")
+REFERENCE_ROWS = 50_000
+
+
+class Card(Settings):
+    """All of a model but its booster."""
+
+    columns: Schema
+    target: Target
+    encoder: Encoder
+    objective: str
+    linear: bool
+    leaky: bool
+    calibration: Calibration
+    band_edges: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
+    """The fifths of the training rows' probabilities."""
+    score_reference: Distribution | None = None
+    feature_reference: dict[str, Distribution] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class LoanModel:
+    card: Card
+    booster: xgboost.Booster
+
+    @classmethod
+    def finish(cls, card: Card, booster: xgboost.Booster, coded: pd.DataFrame) -> Self:
+        """Add the bands and the reference for monitoring, from the rows that the booster was trained on."""
+        booster.set_param({"device": "cpu"})  # Wherever it was trained, it scores anywhere.
+        sample = coded.iloc[:: -(-len(coded) // REFERENCE_ROWS)]
+        scores = as_score(cls(card, booster).predict_coded(sample))
+        references = {
+            "band_edges": np.quantile(scores, np.arange(1, len(BANDS)) / len(BANDS)).tolist(),
+            "score_reference": Distribution.of(scores),
+            "feature_reference": {
+                slot.name: Distribution.of(sample[slot.name].to_numpy(), len(slot.levels or []))
+                for slot in card.encoder.slots
+            },
+        }
+        return cls(Card.parse(dict(card) | references), booster)
+
+    def predict(self, features: pd.DataFrame) -> np.ndarray:
+        """Calibrated probabilities of bad; or a column of probabilities per class; or numbers."""
+        return self.predict_coded(self.card.encoder.code(features))
+
+    def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:
+        card, binary = self.card, self.card.target.task == "binary"
+
+        def predict(rows: slice) -> np.ndarray:
+            matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
+            if card.linear:
+                return self.booster.predict(xgboost.DMatrix(matrix), output_margin=binary)
+            return np.array(
+                self.booster.inplace_predict(matrix, predict_type="margin" if binary else "value")
+            )
+
+        if not len(coded):
+            return np.empty((0, len(card.target.classes)) if card.target.classes else 0)
+        outputs = np.concatenate(
+            [predict(rows) for rows in batches(len(coded), batch_rows(card.encoder))], dtype=float
+        )
+        if not np.isfinite(outputs).all():
+            raise TrainingError("The model's scores are not finite: its training diverged.")
+        return sigmoid(card.calibration.logits(outputs)) if binary else outputs
+
+    @cached_property
+    def needed(self) -> list[Feature]:
+        """The features that a score depends on, with those that they are made of."""
+        owners = self.card.encoder.owners(self.card.linear)
+        used = (
+            range(len(owners)) if self.card.linear else [int(name[1:]) for name in self.booster.get_score()]
+        )
+        names = {self.card.encoder.names[owners[column]] for column in used}
+        return [feature for feature in self.card.columns.features if feature.name in names]
+
+
+def as_score(predictions: np.ndarray) -> np.ndarray:
+    """One number per loan: of several classes, the probability of the likeliest."""
+    return predictions if predictions.ndim == 1 else predictions.max(axis=1)

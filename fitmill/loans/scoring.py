@@ -1,0 +1,110 @@
+"""A raw file through a model: its scores, and how far it has drifted."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.account import Sieve, show_rows
+from fitmill.core.cells import Cells
+from fitmill.core.errors import name_some
+from fitmill.loans.features import build_features, read_months, require_columns, to_month
+from fitmill.loans.model import BANDS, LoanModel, as_score
+from fitmill.loans.monitoring import compare_all
+from fitmill.loans.reasons import give_reasons
+from fitmill.loans.settings import LoanFileSettings
+
+LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
+
+
+class Prepared(NamedTuple):
+    coded: pd.DataFrame
+    faults: pd.Series
+    """Why a row cannot be scored, or missing where it can."""
+    unseen: dict[str, dict[str, int]]
+    notes: list[str]
+
+
+def prepare_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> Prepared:
+    """Training's own preparation. A loan without an issue date is taken to be applied for this month."""
+    card, notes = model.card, [LEAKY] * model.card.leaky
+    cells.refuse_malformed()
+    require_columns(cells, model.needed, settings.absent)
+    issued, undated = np.zeros(len(cells), np.float32), np.zeros(len(cells), bool)
+    if any(feature.kind == "history" for feature in model.needed):
+        issued, undated = read_months(cells, card.columns.date_column)
+    if count := int((np.isnan(issued) & ~undated).sum()):
+        notes.append(
+            f"{count:,} loans have no {card.columns.date_column}, so their credit history is counted to "
+            "today."
+        )
+    features, unreadable = build_features(cells, card.columns, np.nan_to_num(issued, nan=to_month("today")))
+    needed = {cells.find([column]) for feature in model.needed for column in feature.columns}
+    unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
+    if undated.any():
+        unreadable[cells.require(card.columns.date_column or "", "columns.date")] = undated
+    sieve, faults = (
+        Sieve(cells, cells.lines, settings.max_rejected),
+        pd.Series(index=features.index, dtype="str"),
+    )
+    for name, rows in unreadable.items():
+        sieve.reject(rows, f"{name} cannot be read", show_rows(cells, [name]))
+        faults[rows] = f"not scored: {name} cannot be read"
+    if rejected := sieve.account.rejected:
+        notes.append(
+            f"{len(rejected):,} loans are not scored ({sieve.account.explain_dropped()}): line "
+            f"{name_some(row.line for row in rejected)}."
+        )
+    unseen = card.encoder.count_unseen(features)
+    for name, levels in unseen.items():
+        listed = name_some(f"{level.upper()} ({count:,})" for level, count in levels.items())
+        notes.append(
+            f"{name}: {sum(levels.values()):,} loans have a value unseen in training, read as blank: "
+            f"{listed}."
+        )
+    return Prepared(card.encoder.code(features), faults, unseen, notes)
+
+
+def score_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> tuple[pd.DataFrame, list[str]]:
+    """A row per loan, in the file's order, and what the user should know. Without ids, rows count from 1."""
+    card, prepared = model.card, prepare_file(model, cells, settings)
+    predictions = model.predict_coded(prepared.coded)
+    id_column = cells.find([card.columns.id_column or "id"])
+    ids = cells.text(id_column) if id_column else pd.Series([], dtype="str")
+    table = pd.DataFrame(
+        {"id": ids if ids.notna().any() else pd.Series(np.arange(len(cells)) + 1).astype("str")}
+    )
+    if card.target.task == "binary":
+        table["probability"] = predictions
+        table["band"] = pd.array(BANDS, dtype="str").take(np.searchsorted(card.band_edges, predictions))
+    elif card.target.task == "multiclass":
+        table["prediction"] = pd.array(card.target.classes, dtype="str").take(predictions.argmax(axis=1))
+        table["probability"] = as_score(predictions)
+        table = table.join(pd.DataFrame(predictions, columns=card.target.classes).add_prefix("probability_"))
+    else:
+        table["prediction"] = predictions
+    table["reasons"] = give_reasons(model, prepared.coded)
+    if card.objective == "binary:logitraw":
+        table["logit"] = np.log(predictions) - np.log1p(-predictions)
+    if (faulty := prepared.faults.notna()).any():
+        table.loc[faulty, table.columns[1:]] = np.nan
+        table.loc[faulty, "reasons"] = prepared.faults
+    return (table.assign(warning="leaky model") if card.leaky else table), prepared.notes
+
+
+class Drift(NamedTuple):
+    rows: int
+    score_psi: float
+    score_status: str
+    features: pd.DataFrame
+    unseen: dict[str, dict[str, int]]
+    notes: list[str]
+
+
+def monitor_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> Drift:
+    card, prepared = model.card, prepare_file(model, cells, settings)
+    coded = prepared.coded[prepared.faults.isna()]
+    assert card.score_reference, "A finished model has a reference."
+    score = card.score_reference.compare(as_score(model.predict_coded(coded)))
+    features = compare_all(card.feature_reference, coded[[feature.name for feature in model.needed]])
+    return Drift(len(coded), *score, features, prepared.unseen, prepared.notes)

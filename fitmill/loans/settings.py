@@ -1,0 +1,117 @@
+"""The settings of the loan pipeline."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fitmill.core import limits
+from fitmill.core.settings import (
+    Column,
+    FileSettings,
+    Grid,
+    Many,
+    ModelName,
+    PipelineSettings,
+    Settings,
+    SplitSettings,
+    check_grid_size,
+)
+from fitmill.loans.parameters import TASKS, Task, check_parameters, grid_axes
+
+Baseline = Literal["sub_grade", "logistic", "forest"]
+Text = Annotated[str, BeforeValidator(str)]
+
+METRICS: dict[Task, tuple[str, ...]] = {
+    "binary": ("log_loss", "auc", "brier", "ks", "gini", "error"),
+    "regression": ("rmse", "mae", "r2"),
+    "count": ("poisson_deviance", "rmse", "mae", "r2"),
+    "multiclass": ("log_loss", "error"),
+}
+"""The first of each chooses the winner by default."""
+HIGHER_WINS = frozenset({"auc", "ks", "gini", "r2"})
+
+
+class LoanFileSettings(FileSettings):
+    absent: Many[Column] = Field(default_factory=list)
+    """Columns of the model that a file to score does not have. They are read as blank."""
+
+
+class LabelSettings(Settings):
+    column: Column | None = None
+    """The column to predict. Unset: LendingClub's `loan_status`."""
+    bad: Many[Text] | None = None
+    """The values that mean a bad loan. Unset: 1 in a 0/1 column, or words such as `bad` and `Charged Off`."""
+    good: Many[Text] | None = None
+    """The values that mean a good loan. Needed where the rest has several values; others are dropped."""
+    matured_only: bool = True
+    """Train only on LendingClub loans whose term had ended by the as-of date."""
+    as_of: Annotated[Text, Field(pattern=r"^\d{4}-(0[1-9]|1[0-2])(-\d\d)?$")] | None = None
+    """The month of the file, such as `2018-12`. Unset: its latest payment or credit pull."""
+
+
+class ColumnSettings(Settings):
+    id: Column | None = None
+    """The column that identifies a loan. Unset: one with a usual name."""
+    date: Column | None = None
+    """The column of issue dates. Unset: one with a usual name."""
+    exclude: Many[Column] = Field(default_factory=list)
+    """Columns to leave out."""
+    include: Many[Column] = Field(default_factory=list)
+    """Columns that you vouch for as known at application. They are used and not screened."""
+    lender_model: bool = True
+    """Use `grade`, `sub_grade`, `int_rate` and `installment`, which come from the lender's own model."""
+    leaky: bool = False
+    """Use every complete number column, repayments too. Such a model can never be the champion."""
+
+
+class LoansSplit(SplitSettings):
+    kind: Literal["auto", "random", "time"] = "auto"  # type: ignore[assignment]
+    """`time` holds out the latest months and `random` hashes each loan; `auto` is `time` where dates
+    allow."""
+    validation_share: float = Field(0.2, ge=0, le=0.9)
+    """The share of the other rows that choose the winner, stop the rounds and calibrate."""
+
+
+class BoostingSettings(Settings):
+    rounds: Grid[Annotated[int, Field(ge=1, le=limits.ROUNDS)]] = Field(default_factory=lambda: [1000])
+    """The most boosting rounds."""
+    early_stopping: int = Field(50, ge=0)
+    """Stop after this many rounds without a better validation score, and keep the best. 0 is off."""
+    device: Literal["auto", "cuda", "cpu"] = "auto"
+    """`auto` uses CUDA where it works and the CPU otherwise; `cuda` without a GPU is an error."""
+    xgboost: Annotated[dict[str, Any], AfterValidator(check_parameters)] = Field(default_factory=dict)
+    """XGBoost's own parameters. A list makes a grid."""
+
+
+class LoansSettings(BoostingSettings, PipelineSettings):
+    name: ModelName = "loans"
+    metric: str | None = None
+    """The validation metric that chooses the winner. Unset: log loss, RMSE or Poisson deviance."""
+    baselines: Many[Baseline] = Field(default_factory=lambda: list(get_args(Baseline)))
+    """Models that are scored on the same test rows."""
+    loss_given_default: float = Field(0.45, ge=0, le=1)
+    """The share of its amount that a bad loan is assumed to lose, in the report's table of cut-offs."""
+    data: LoanFileSettings = Field(default_factory=LoanFileSettings)
+    label: LabelSettings = Field(default_factory=LabelSettings)
+    columns: ColumnSettings = Field(default_factory=ColumnSettings)
+    split: LoansSplit = Field(default_factory=LoansSplit)
+
+    def boosting(self) -> BoostingSettings:
+        return BoostingSettings.parse(self.model_dump(include=set(BoostingSettings.model_fields)))
+
+    @property
+    def task(self) -> Task:
+        return TASKS[grid_axes(self.xgboost).get("objective", ["binary:logistic"])[0]]
+
+    @property
+    def deciding_metric(self) -> str:
+        return self.metric or METRICS[self.task][0]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_grid_size(self.rounds, *grid_axes(self.xgboost).values())
+        if self.deciding_metric not in METRICS[self.task]:
+            raise ValueError(
+                f"The setting metric cannot be {self.metric!r}. It is one of {', '.join(METRICS[self.task])}."
+            )
+        return self
