@@ -1,0 +1,99 @@
+"""The sections of a ratings report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.ratings.model import RatingsModel
+from fitmill.reports.charts import draw_curves, draw_heat_map, draw_map
+from fitmill.reports.page import Section, grid_section, test_section
+from fitmill.reports.tables import label, metrics_table
+
+MAP_POINTS = 1500
+
+
+def build_sections(
+    board: Leaderboard,
+    curves: Sequence[pd.DataFrame],
+    names: Sequence[str],
+    evaluation: Evaluation,
+    model: RatingsModel,
+) -> list[Section]:
+    """`curves` and `names` are by trial."""
+    cold = "A cold row has a user or an item without a training rating." * ("rmse_cold" in evaluation.metrics)
+    sections = [test_section(evaluation, cold)]
+    if evaluation.lists:
+        text = (
+            "Each user gets ten items from all that they have not rated, and the held-out favourites among "
+            "them "
+            "count. Validation rows chose the first ranker. Coverage is the share of items that any list "
+            "shows."
+        )
+        sections.append(Section("Top-10 lists", [text], metrics_table(evaluation.lists, "ranked by")))
+    sections.append(grid_section(board, _grid_charts(board, curves, names)))
+    if model.factors.items.vectors.shape[1] == 2:
+        sections.append(_map_section(model))
+    return sections
+
+
+def _grid_charts(board: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]) -> dict[str, str]:
+    order, charts = list(dict.fromkeys(cell.trial for cell in board.cells)), {}
+    validated = board.metric in board.cells[0].validation
+    measure = f"validation {label(board.metric)}" if validated else "objective"
+    for column, title, y in (
+        ("objective", "Training objective", "objective"),
+        (f"validation_{board.metric}", "Error on validation rows", measure),
+    ):
+        if lines := {
+            names[at]: curves[at].set_index("iteration")[column] for at in order if column in curves[at]
+        }:
+            charts[title] = draw_curves(lines, title, "iteration", y)
+    cells = pd.DataFrame(
+        [
+            cell.parameters
+            | {"score": np.nan if cell.diverged else cell.validation.get(board.metric, cell.objective)}
+            for cell in board.cells
+        ]
+    )
+    if "learning_rate" in cells:
+        rated = cells.assign(rate=pd.to_numeric(cells["learning_rate"], errors="coerce")).dropna(
+            subset="rate"
+        )
+        if len(rated) > 1:
+            grid = rated.groupby(["rate", "iterations"])["score"].min().unstack().rename_axis("learning rate")
+            charts["Rate by iterations"] = draw_heat_map(
+                grid, f"{measure[0].upper()}{measure[1:]} by rate and iterations"
+            )
+    by_rank = {name: group.groupby("factors")["score"].min() for name, group in cells.groupby("algorithm")}
+    if lines := {name: errors for name, errors in by_rank.items() if len(errors) > 1}:
+        charts["Error by rank"] = draw_curves(
+            lines, "The best cell at each rank", "rank", measure, marked=True
+        )
+    return charts
+
+
+def _map_section(model: RatingsModel) -> Section:
+    history, factors = model.history, model.factors
+    item_labels = pd.Series(history.item_ids, history.item_ids)
+    if model.titles is not None:
+        item_labels = model.titles.reindex(history.item_ids).fillna(item_labels)
+
+    def points(vectors: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
+        busiest = np.argsort(-counts, kind="stable")[:MAP_POINTS]
+        return pd.DataFrame({"x": vectors[busiest, 0], "y": vectors[busiest, 1], "label": labels[busiest]})
+
+    users = points(factors.users.vectors, history.user_ids.to_numpy(), np.diff(history.by_user.starts))
+    items = points(factors.items.vectors, item_labels.to_numpy(), history.item_counts)
+    text = (
+        "A user is predicted to like the items that lie in the same direction from the origin. The axes "
+        "have no "
+        "meaning of their own. The most rated items and the busiest users are named."
+    )
+    table = pd.concat([items.head(50).assign(kind="item"), users.head(50).assign(kind="user")])[
+        ["kind", "label", "x", "y"]
+    ]
+    return Section(
+        "The map of users and items", [text], table, {"Map": draw_map(users, items, "")}, folded=True
+    )

@@ -1,0 +1,106 @@
+"""The tables and the sentence that sum up a run, for the terminal and for the report."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from fitmill.core.account import Account
+from fitmill.core.results import Evaluation, Leaderboard
+
+_NAMES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "auc": "AUC",
+    "ks": "KS",
+    "gini": "Gini",
+    "brier": "Brier",
+    "r2": "R²",
+    "ndcg": "nDCG",
+    "psi": "PSI",
+    "poisson": "Poisson",
+}
+_SHOWN = (
+    "rmse",
+    "mae",
+    "r2",
+    "poisson_deviance",
+    "auc",
+    "auc_low",
+    "auc_high",
+    "gini",
+    "ks",
+    "log_loss",
+    "brier",
+    "error",
+)
+HIGHER_IS_BETTER = ("auc",)
+
+
+def label(name: str) -> str:
+    """`ndcg_at_10` as `nDCG at 10`."""
+    return " ".join(_NAMES.get(word, word) for word in name.split("_"))
+
+
+def show(value: Any) -> str:
+    """A table's cell as text."""
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}" if abs(value) < 1e9 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def account_table(account: Account) -> pd.DataFrame:
+    rows = [
+        ("read", account.read),
+        *((f"dropped: {reason}", count) for reason, count in account.dropped.items()),
+    ]
+    return pd.DataFrame([*rows, ("kept", account.kept)], columns=["rows", "count"])
+
+
+def leaderboard_table(board: Leaderboard) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"cell": [cell.name for cell in board.cells], "objective": [cell.objective for cell in board.cells]}
+    )
+    for name in dict.fromkeys((board.metric, f"{board.metric}_spread", "mae", "auc")):
+        if name in board.cells[0].validation:
+            heading = "spread over folds" if name.endswith("_spread") else f"validation {label(name)}"
+            table[heading] = [None if cell.diverged else cell.validation.get(name) for cell in board.cells]
+    return (
+        table.assign(note=[cell.note for cell in board.cells])
+        if any(cell.note for cell in board.cells)
+        else table
+    )
+
+
+def metrics_table(
+    rows: dict[str, dict[str, float]], heading: str, names: list[str] | None = None
+) -> pd.DataFrame:
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return table.filter(names or table.columns).rename(columns=label).rename_axis(heading).reset_index()
+
+
+def test_table(evaluation: Evaluation, names: tuple[str, ...] = _SHOWN) -> pd.DataFrame:
+    """The winner and the baselines on the same test rows."""
+    rows = {evaluation.winner.name: evaluation.metrics} | evaluation.baselines
+    return metrics_table(
+        rows, "model", [*names, *(f"{name}_{part}" for part in ("warm", "cold") for name in names)]
+    )
+
+
+def headline(evaluation: Evaluation) -> str:
+    """One sentence: how the winner did, beside the best baseline."""
+    name, start = evaluation.headline_metric, f"{'LEAKY: ' * evaluation.leaky}{evaluation.winner.name}"
+    if name not in evaluation.metrics:
+        why = "the test rows have one class" if evaluation.test_rows else "no rows were held out for a test"
+        return f"{start} was chosen, but {why}, so nothing says how well it predicts."
+    value, sign = evaluation.metrics[name], -1 if name in HIGHER_IS_BETTER else 1
+    sentence = f"{start} has {label(name)} {value:.4f} on {evaluation.test_rows:,} test rows"
+    if others := {other: metrics[name] for other, metrics in evaluation.baselines.items() if name in metrics}:
+        best = min(others, key=lambda other: sign * others[other])
+        standing = "ahead of" if sign * value < sign * others[best] else "no better than"
+        sentence += f", {standing} the best baseline ({best}, {others[best]:.4f})"
+    return f"{sentence}."

@@ -1,0 +1,43 @@
+"""Results on standard output."""
+
+import sys
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.reports.progress import printable
+from fitmill.reports.tables import leaderboard_table, metrics_table, show, test_table
+
+LEADERBOARD_ROWS = 30
+
+
+def print_line(text: str = "") -> None:
+    print(printable(text))
+
+
+def print_table(table: pd.DataFrame, title: str = "") -> None:
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name, column in table.items():
+        is_number = pd.api.types.is_numeric_dtype(column) and column.dtype != bool
+        shown.add_column(
+            Text(printable(str(name))), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in table.astype(object).itertuples(index=False):
+        shown.add_row(*(Text(printable(show(value))) for value in row))
+    if title:
+        print_line(f"\n{title}")
+    Console(width=None if sys.stdout.isatty() else 200).print(shown)
+
+
+def print_training(board: Leaderboard, evaluation: Evaluation) -> None:
+    more = f" (the first {LEADERBOARD_ROWS} of {len(board.cells)})" * (len(board.cells) > LEADERBOARD_ROWS)
+    print_table(leaderboard_table(board).head(LEADERBOARD_ROWS), f"Leaderboard{more}")
+    if evaluation.metrics:
+        names = ("rmse", "mae", "r2", "poisson_deviance", "auc", "ks", "log_loss", "brier", "error")
+        print_table(test_table(evaluation, names), f"On {evaluation.test_rows:,} test rows")
+    if evaluation.lists:
+        print_table(metrics_table(evaluation.lists, "ranked by"), "Top-10 lists on the test rows")

@@ -1,0 +1,1 @@
+"""Files: the workspace, users' tables, step outputs and saved models."""

@@ -1,0 +1,70 @@
+"""Settings from a conf file and from `--set`."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fitmill.core.errors import InputError, suggest
+from fitmill.storage.workspace import Workspace
+
+
+def packaged_files() -> dict[str, Path]:
+    return {path.name: path for path in sorted(Path(str(files("fitmill.conf"))).glob("*.toml"))}
+
+
+def find_config(workspace: Workspace, pipeline: str, given: Path | None) -> Path | None:
+    """The file itself, else one of that name in the workspace's conf/, else a recipe of that name.
+
+    With none given, the workspace's conf/ratings.toml or conf/loans.toml, if it is there.
+    """
+    if given is None:
+        default = workspace.conf / f"{pipeline}.toml"
+        return default if default.is_file() else None
+    name = given.name if given.suffix == ".toml" else f"{given.name}.toml"
+    by_name = (
+        [workspace.conf / name, packaged_files().get(name)] if str(given.parent) in (".", "conf") else []
+    )
+    if found := next((path for path in (given, *by_name) if path and path.is_file()), None):
+        return found
+    raise InputError(f"There is no conf file {given}.{suggest(name, packaged_files())}")
+
+
+def read_config(path: Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"{path} cannot be read as TOML in UTF-8: {error}.") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` texts as nested tables. A value is TOML, or else plain text."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set seed=1.")
+        value = _parse_value(text)
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        values = merge(values, value)
+    return values
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        # A shell strips the quotes from ["a", "b"].
+        words = re.fullmatch(r"\[([^\[\]\"']+)\]", text.strip())
+        return [_parse_value(word.strip()) for word in words[1].split(",")] if words else text
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_tables else value
+    return merged

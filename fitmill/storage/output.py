@@ -1,0 +1,64 @@
+"""Files for the user: CSV that is safe to open in a spreadsheet, or exact Parquet."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from fitmill.core.account import Account
+from fitmill.core.errors import InputError
+from fitmill.storage.files import replacing
+
+_FORMULA = r"^[=+\-@\t\r]"
+
+
+def check_destination(path: Path, raw: Path, inputs: Sequence[Path | None]) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out {path}: the name must end in .csv or .parquet.")
+    if path.is_dir() or any(parent.is_file() for parent in path.parents):
+        raise InputError(f"--out {path} is a folder, or lies inside a file. Name a file in a folder.")
+    if path.resolve().is_relative_to(raw.resolve()):
+        raise InputError(f"--out {path} is in data/raw, which is never written to. Use data/outputs.")
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"--out {path} is the input file, which would be lost. Choose another name.")
+
+
+def _defuse(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A spreadsheet shows a cell as text if it starts with an apostrophe. Numbers need none."""
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    if not pc.any(
+        pc.match_substring_regex(pc.unique(pc.utf8_slice_codeunits(column, 0, 1)), _FORMULA)
+    ).as_py():
+        return column
+    defused = pc.replace_substring_regex(column, _FORMULA, r"'\0")
+    return pc.if_else(pc.match_substring_regex(column, r"^[+-]\d+(\.\d+)?$"), column, defused)
+
+
+def write_output(path: Path, pieces: Iterable[pd.DataFrame]) -> int:
+    """Write the pieces, of which there is at least one, as one table. Returns its rows."""
+    tables = (pa.Table.from_pandas(piece, preserve_index=False).replace_schema_metadata() for piece in pieces)
+    first, is_csv, rows = next(tables), path.suffix.lower() == ".csv", 0
+    with replacing(path) as draft:
+        if is_csv:
+            writer = pyarrow.csv.CSVWriter(draft, first.schema)
+        else:
+            writer = pyarrow.parquet.ParquetWriter(draft, first.schema)
+        with writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(
+                    pa.table([_defuse(column) for column in table.columns], table.schema.names)
+                    if is_csv
+                    else table
+                )
+                rows += len(table)
+    return rows
+
+
+def write_rejected(path: Path, account: Account) -> None:
+    write_output(path, [pd.DataFrame(sorted(account.rejected))])

@@ -1,0 +1,152 @@
+"""The one reader of users' tables, for both pipelines and every command."""
+
+import itertools
+import json
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from fitmill.core import limits
+from fitmill.core.cells import Cells
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.settings import FileSettings
+from fitmill.storage.delimited import Choose, check_width, read_delimited
+from fitmill.storage.dialect import find_encoding, read_lines, to_plain, write_rows
+from fitmill.storage.header import name_columns
+from fitmill.storage.unpacking import require_file, unpack
+
+_SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
+
+
+def read_cells(path: Path, settings: FileSettings, known: Collection[str], choose: Choose = list) -> Cells:
+    """Read a table in any supported form. `known` holds folded column names, which mark the header."""
+    require_file(path)
+    source = path.name
+    with tempfile.TemporaryDirectory(prefix="fitmill-") as folder:
+        scratch = Path(folder)
+        try:
+            plain, kind = unpack(path, scratch, source, settings.sheet)
+        except PermissionError:
+            raise InputError(f"You have no permission to read {path}.") from None
+        if kind == "parquet":
+            cells = _read_parquet(plain, source, choose)
+        elif kind == "workbook":
+            rows = write_rows(_workbook_rows(plain, source, settings.sheet), scratch / "sheet")
+            cells = read_delimited(*rows, source, settings, known, choose)
+            cells = replace(cells, decimal=".")
+        else:
+            cells = _read_text(plain, scratch, source, settings, known, choose)
+    if not len(cells) and not cells.malformed:
+        raise InputError(f"{source} has no rows of data.")
+    return replace(cells, decimal=settings.decimal or cells.decimal, day_first=settings.day_first)
+
+
+def _read_text(
+    path: Path, scratch: Path, source: str, settings: FileSettings, known: Collection[str], choose: Choose
+) -> Cells:
+    encoding = settings.encoding or find_encoding(path, source)
+    try:
+        first = next((line.lstrip() for line in read_lines(path, encoding, source) if line.strip()), "")
+        if first.startswith(('{"', '{ "')):
+            return _read_json_lines(read_lines(path, encoding, source), source, choose)
+        if first.lower().startswith(("[{", "[\n", "{\n", "<!doctype", "<html", "<?xml", "%pdf")):
+            raise InputError(
+                f"{source} is a document, not a table. Save it as CSV, Excel, Parquet or JSON Lines."
+            )
+        plain, mark, separator = to_plain(path, encoding, scratch, source, settings)
+        cells = read_delimited(plain, mark, source, settings, known, choose)
+    except (UnicodeError, LookupError) as error:
+        if isinstance(error, IndexError | KeyError):
+            raise
+        raise InputError(
+            f"{source} cannot be read as {encoding}. Name its encoding with --set data.encoding=NAME."
+        ) from None
+    header = "a header" if cells.has_header else "no header"
+    form = f"separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}, with {header}"
+    return replace(cells, notes=[f"{source}: {encoding.replace('_', '-')} text, {form}.", *cells.notes])
+
+
+def _read_parquet(path: Path, source: str, choose: Choose) -> Cells:
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        check_width(len(file.schema_arrow), source)
+        stored = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        if max(stored, 4 * file.metadata.num_rows * len(file.schema_arrow)) > limits.UNPACKED_BYTES:
+            raise InputError(
+                f"{source} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GiB."
+            )
+        fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level")]
+        names = [field.name for field in fields if not pa.types.is_nested(field.type)]
+        wanted = choose(names)
+        table = file.read(wanted)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{source} is not a whole Parquet file: {error}") from None
+    table = table.rename_columns(name_columns(table.column_names)[0])
+    unread = [field.name for field in fields if field.name not in wanted]
+    return Cells(table, np.arange(1, len(table) + 1, dtype=np.int32), source, unread=unread)
+
+
+def _read_json_lines(lines: Iterator[str], source: str, choose: Choose) -> Cells:
+    """Numbers stay text, so that one column may hold both `7` and `"007"`."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+    tables, numbers, malformed = [], [], []
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    while batch := list(itertools.islice(numbered, 50_000)):
+        records = []
+        for number, line in batch:
+            try:
+                record = decoder.decode(line)
+            except (ValueError, RecursionError):
+                record = None
+            if isinstance(record, dict) and record:
+                records.append(record)
+                numbers.append(number)
+            else:
+                malformed.append((number, line.strip()))
+        keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+        check_width(len(keys), source)
+        columns = {
+            key: [None if (cell := record.get(key)) is None else str(cell) for record in records]
+            for key in keys
+        }
+        tables.append(pa.table(columns, pa.schema(dict.fromkeys(keys, pa.string()))))
+    table = pa.concat_tables(tables, promote_options="default")
+    wanted = choose(table.column_names)
+    unread = [name for name in table.column_names if name not in wanted]
+    return Cells(
+        table.select(wanted),
+        np.array(numbers, np.int32),
+        source,
+        decimal=".",
+        malformed=malformed,
+        unread=unread,
+    )
+
+
+def _workbook_rows(path: Path, source: str, sheet_name: str | None) -> Iterator[list[object]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        sheets = {
+            name: sheet for name in workbook.sheet_names if (sheet := workbook.get_sheet_by_name(name)).height
+        }
+    except CalamineError as error:
+        raise InputError(f"{source} cannot be read as a workbook: {error}") from None
+    tables = [name for name, sheet in sheets.items() if sheet.width > 1] or list(sheets)
+    if sheet_name not in sheets and len(tables) > 1:
+        raise InputError(
+            f"{source} has the sheets {name_some(tables, 12)}. Choose one with --set data.sheet=NAME."
+        )
+    for name in [sheet_name] if sheet_name in sheets else tables:
+        for row in sheets[name].to_python(skip_empty_area=False):
+            yield [
+                int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell
+                for cell in row[(sheets[name].start or (0, 0))[1] :]
+            ]

@@ -1,0 +1,206 @@
+"""A flow's MLflow run, with a child run for each cell of its grid."""
+
+import getpass
+import json
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
+
+from fitmill.core.errors import InputError
+from fitmill.core.grid import Cell
+from fitmill.services.processes import Process
+from fitmill.storage.steps import Source, Step
+from fitmill.storage.workspace import Workspace
+from fitmill.tracking import tags
+from fitmill.tracking.database import artifact_root, connect, is_served
+
+CURVE_POINTS = 120
+"""MLflow gets a thinned curve; the whole one is kept as Parquet."""
+
+
+def search_runs(
+    client: MlflowClient, condition: str, experiments: Sequence[str] = (), most: int = 10_000
+) -> Iterator[Run]:
+    """Newest first. `condition` holds ids and fixed words only, never a user's text."""
+    ids = list(experiments) or [
+        found.experiment_id
+        for found in client.search_experiments(filter_string=f"tags.`{tags.OURS}` = 'true'")
+    ]
+    token = None
+    while ids and most > 0:
+        page = client.search_runs(ids, condition, max_results=min(most, 1000), page_token=token)
+        yield from page
+        token, most = page.token, most - len(page) if page.token else 0
+
+
+def _experiment_id(workspace: Workspace, name: str) -> str:
+    client = connect(workspace)
+    location = None if is_served() else f"{artifact_root(workspace)}/{name}"
+    try:
+        experiment = client.get_experiment_by_name(name)
+        if not experiment:
+            return str(
+                client.create_experiment(
+                    name, location, {tags.OURS: "true", "mlflow.experimentKind": "custom_model_development"}
+                )
+            )
+    except MlflowException:  # Another run has just made it.
+        if not (experiment := client.get_experiment_by_name(name)):
+            raise
+    if experiment.lifecycle_stage == "deleted":
+        raise InputError(
+            f"The MLflow experiment {name} is deleted. Restore it, or choose another with --set name=NAME."
+        )
+    if tags.OURS not in experiment.tags:
+        client.set_experiment_tag(experiment.experiment_id, tags.OURS, "true")
+    return str(experiment.experiment_id)
+
+
+def _text(value: Any) -> str:
+    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    workspace: Workspace
+    run_id: str
+    experiment_id: str
+
+    @property
+    def client(self) -> MlflowClient:
+        return connect(self.workspace)
+
+    @classmethod
+    def open(
+        cls,
+        workspace: Workspace,
+        name: str,
+        title: str,
+        marks: Mapping[str, str],
+        settings: Mapping[str, Any],
+    ) -> Self:
+        """A flow run's twin: the one from its earlier attempts if its settings were the same, else a new
+        one."""
+        client, experiment_id = connect(workspace), _experiment_id(workspace, name)
+        flow_run_id = marks[tags.FLOW_RUN]
+        marks = {**marks, tags.PROCESS: str(Process.of()), tags.WORKSPACE: workspace.identity()}
+        texts = {key: _text(value) for key, value in settings.items()}
+        for earlier in search_runs(client, f"tags.`{tags.FLOW_RUN}` = '{flow_run_id}'", [experiment_id]):
+            if texts == earlier.data.params or not earlier.data.params:
+                run = cls(workspace, earlier.info.run_id, experiment_id)
+                run.log(texts, marks=marks | {tags.ERROR: ""})
+                client.update_run(run.run_id, "RUNNING")
+                return run
+        marks |= {"mlflow.user": getpass.getuser(), "mlflow.source.name": "fitmill"}
+        run = cls(
+            workspace, client.create_run(experiment_id, tags=marks, run_name=title).info.run_id, experiment_id
+        )
+        run.log(parameters=texts)
+        return run
+
+    def log(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        marks: Mapping[str, Any] | None = None,
+        curve: Sequence[Metric] = (),
+    ) -> None:
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            self.run_id,
+            [
+                *curve,
+                *(
+                    Metric(_legal(name), float(value), now, 0)
+                    for name, value in (metrics or {}).items()
+                    if math.isfinite(value)
+                ),
+            ],
+            [Param(_legal(name), _text(value)) for name, value in (parameters or {}).items()],
+            [RunTag(name, _text(value)) for name, value in (marks or {}).items()],
+        )
+
+    def log_sources(self, sources: Sequence[Source], context: str) -> None:
+        datasets = [
+            DatasetInput(
+                Dataset(source.path.name, source.digest[:32], "local", json.dumps({"uri": str(source.path)})),
+                [InputTag("mlflow.data.context", context)],
+            )
+            for source in sources
+        ]
+        if datasets:
+            self.client.log_inputs(self.run_id, datasets)
+
+    def describe(self, markdown: str, marks: Mapping[str, str]) -> None:
+        """Set the description that the UI shows first, which ends with the link to the run's twin."""
+        link = self.client.get_run(self.run_id).data.tags[tags.FLOW_RUN_URL]
+        self.log(marks={**marks, tags.DESCRIPTION: f"{markdown[:5000]}\n\n[This run in Prefect]({link})"})
+
+    def log_steps(self, steps: Sequence[Step]) -> None:
+        self.client.log_dict(self.run_id, {"steps": [step.summary() for step in steps]}, "steps.json")
+
+    def log_file(self, path: Path) -> None:
+        self.client.log_artifact(self.run_id, str(path))
+
+    def log_files(self, folder: Path, destination: str | None = None) -> None:
+        self.client.log_artifacts(self.run_id, str(folder), destination)
+
+    def log_cells(
+        self, ranked: Sequence[Cell], curves: Sequence[pd.DataFrame], digest: str, marks: Mapping[str, str]
+    ) -> None:
+        """A child per cell, once: those of an earlier attempt stay if they are whole and of this grid."""
+        logged = set()
+        for child in search_runs(
+            self.client, f"tags.`mlflow.parentRunId` = '{self.run_id}'", [self.experiment_id]
+        ):
+            if child.data.tags.get(tags.GRID) == digest and child.info.status in ("FINISHED", "FAILED"):
+                logged.add(child.info.run_name)
+            else:
+                self.client.delete_run(child.info.run_id)
+        for cell in reversed(ranked):  # The UI lists the newest first.
+            if cell.name not in logged:
+                own = {"mlflow.parentRunId": self.run_id, tags.GRID: digest, tags.NOTE: cell.note, **marks}
+                own |= {"winner": str(cell is ranked[0]).lower(), "diverged": str(cell.diverged).lower()}
+                run_id = self.client.create_run(self.experiment_id, tags=own, run_name=cell.name).info.run_id
+                curve = _thin(curves[cell.trial], cell.iterations)
+                scores = {f"validation_{name}": value for name, value in cell.validation.items()}
+                drawn = {point.key for point in curve}
+                finals = {name: value for name, value in scores.items() if name not in drawn}
+                TrackedRun(self.workspace, run_id, self.experiment_id).log(
+                    cell.parameters, finals, curve=curve
+                )
+                self.client.set_terminated(run_id, "FAILED" if cell.diverged else "FINISHED")
+
+    def close(self, status: str, error: str = "") -> None:
+        if error:
+            self.log(marks={tags.ERROR: error})
+            condition = f"tags.`mlflow.parentRunId` = '{self.run_id}' and attributes.status = 'RUNNING'"
+            for child in list(search_runs(self.client, condition, [self.experiment_id])):
+                self.client.set_terminated(child.info.run_id, "KILLED")
+        self.client.set_terminated(self.run_id, status)
+
+
+def _legal(name: str) -> str:
+    return re.sub(r"[^\w.\- /]", "_", name.replace("@", "_at_"))
+
+
+def _thin(curve: pd.DataFrame, last: int) -> list[Metric]:
+    """Finite points up to a cell's last iteration, spaced evenly on a log scale."""
+    now, points = int(time.time() * 1000), []
+    iterations = curve["iteration"].to_numpy()
+    for name in curve.columns.drop("iteration"):
+        values = curve[name].to_numpy()
+        rows = np.flatnonzero(np.isfinite(values) & (iterations <= last))
+        if len(rows) > CURVE_POINTS:
+            rows = rows[np.unique(np.geomspace(1, len(rows), CURVE_POINTS).round().astype(int)) - 1]
+        points += [Metric(_legal(name), float(values[row]), now, int(iterations[row])) for row in rows]
+    return points

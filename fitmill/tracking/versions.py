@@ -1,0 +1,177 @@
+"""Which registered models there are, and which one a user means."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from fitmill.core.errors import InputError, name_some
+from fitmill.storage.workspace import Workspace
+from fitmill.tracking import tags
+from fitmill.tracking.database import connect, exists, open_sqlite, team_uri
+
+CHAMPION = "champion"
+MODEL_FILES = "model/data/model"
+"""Where in a run's artifacts the files of its model are."""
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    run_id: str
+    source: str
+    created: float
+    aliases: list[str]
+    tags: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.name} version {self.number}"
+
+    @property
+    def is_leaky(self) -> bool:
+        return self.tags.get(tags.LEAKY) == "true"
+
+    @property
+    def run_ids(self) -> list[str]:
+        """The run that made it, and the later ones that arrived at the same model."""
+        return [
+            self.run_id,
+            *(key.removeprefix(tags.REPEATED_BY) for key in self.tags if key.startswith(tags.REPEATED_BY)),
+        ]
+
+    @property
+    def local_artifacts(self) -> Path | None:
+        location = urlparse(self.source.removesuffix("/model"))
+        return Path(url2pathname(location.path)) if location.scheme in ("", "file") else None
+
+    @property
+    def has_files(self) -> bool:
+        return self.local_artifacts is None or (self.local_artifacts / MODEL_FILES).is_dir()
+
+
+def list_versions(workspace: Workspace) -> list[Version]:
+    """fitmill's own, oldest first."""
+    if not exists(workspace):
+        return []
+    versions = _ask_client(workspace) if team_uri() else _ask_sqlite(workspace)
+    return sorted(
+        (version for version in versions if tags.PIPELINE in version.tags),
+        key=lambda version: (version.created, version.number),
+    )
+
+
+def _ask_sqlite(workspace: Workspace) -> list[Version]:
+    """Importing MLflow takes longer than all the rest of a prediction."""
+    marks, aliases = defaultdict[tuple, dict[str, str]](dict), defaultdict[tuple, list[str]](list)
+    with open_sqlite(workspace) as database:
+        for name, number, key, value in database.execute(
+            "SELECT name, version, key, value FROM model_version_tags"
+        ):
+            marks[name, number][key] = value
+        for name, number, alias in database.execute(
+            "SELECT name, version, alias FROM registered_model_aliases"
+        ):
+            aliases[name, number].append(alias)
+        rows = database.execute(
+            "SELECT name, version, run_id, source, creation_time / 1000.0 FROM model_versions "
+            "WHERE current_stage != 'Deleted_Internal'"
+        )
+        return [Version(*row, aliases[row[:2]], marks[row[:2]]) for row in rows]  # type: ignore[call-arg]
+
+
+def _ask_client(workspace: Workspace) -> Iterator[Version]:
+    client = connect(workspace)
+    for model in client.search_registered_models(f"tags.`{tags.OURS}` = 'true'", max_results=1000):
+        for found in (
+            client.search_model_versions(f"name = '{model.name}'")
+            if re.fullmatch(r"[\w.-]+", model.name)
+            else ()
+        ):
+            aliases = [alias for alias, number in model.aliases.items() if str(number) == str(found.version)]
+            yield Version(
+                found.name,
+                int(found.version),
+                found.run_id or "",
+                found.source or "",
+                found.creation_timestamp / 1000,
+                aliases,
+                found.tags,
+            )
+
+
+def find_champion(versions: list[Version], name: str) -> Version | None:
+    return next(
+        (version for version in versions if version.name == name and CHAMPION in version.aliases), None
+    )
+
+
+def find_by_run(versions: list[Version], start: str) -> Version | None:
+    """The latest version of the one run whose id starts with these six or more characters."""
+    found = {
+        run_id: version for version in versions for run_id in version.run_ids if run_id.startswith(start)
+    }
+    return found.popitem()[1] if len(start) >= 6 and len(found) == 1 else None
+
+
+def resolve(workspace: Workspace, pipeline: str, name: str, reference: str | None) -> Version:
+    """A run id or its start, a version, an alias, `NAME`, `NAME/3` or `NAME@alias`.
+
+    By default the champion.
+    """
+    versions = [version for version in list_versions(workspace) if version.tags[tags.PIPELINE] == pipeline]
+    names, wanted = list(dict.fromkeys(version.name for version in versions)), reference or CHAMPION
+    if not versions:
+        raise InputError(
+            f"{workspace.root} has no {pipeline} model yet. Train one with `fitmill {pipeline} train FILE`."
+        )
+    if by_run := find_by_run(versions, wanted):
+        return by_run
+    given, *rest = re.split("[@/]", wanted, maxsplit=1)
+    if given in names:
+        name, wanted = given, rest[0] if rest else CHAMPION
+    elif name == pipeline and name not in names and len(names) == 1:
+        name = names[0]
+    own = [version for version in versions if version.name == name]
+    if not own:
+        raise InputError(f"There is no model named {name}. Choose one with --model: {name_some(names)}.")
+    if found := [
+        version for version in own if wanted in (str(version.number), f"v{version.number}", *version.aliases)
+    ]:
+        return found[0]
+    if wanted == "latest":
+        return own[-1]
+    if wanted == CHAMPION:
+        promote = (
+            ""
+            if own[-1].is_leaky
+            else f", or make it the champion with `fitmill promote {own[-1].run_id[:8]}`"
+        )
+        raise InputError(
+            f"{name} has no champion. {own[-1].tags.get(tags.VERDICT, '')} Use it with --model "
+            f"{own[-1].number}{promote}."
+        )
+    raise InputError(
+        f"--model {reference} is no run, version or alias of {name}, whose latest version is "
+        f"{own[-1].number}."
+    )
+
+
+@contextmanager
+def artifact_folder(workspace: Workspace, version: Version, path: str) -> Iterator[Path]:
+    """A folder of the artifacts of a version's run: where it lies, or else downloaded for the block."""
+    if version.local_artifacts:
+        folder = version.local_artifacts / path
+        if not folder.is_dir():
+            raise InputError(
+                f"The files of {version} are missing from {folder}. Restore them, or train again."
+            )
+        yield folder
+    else:
+        with tempfile.TemporaryDirectory(prefix="fitmill-") as scratch:
+            yield Path(connect(workspace).download_artifacts(version.run_id, path, scratch))
