@@ -1,0 +1,3 @@
+from fitmill.cli import main
+
+main()

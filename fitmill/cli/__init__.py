@@ -1,0 +1,91 @@
+"""The `fitmill` command: a module per group of commands, with heavy imports inside the commands."""
+
+import errno
+import gc
+import os
+import sys
+
+from cyclopts import App, CycloptsError
+
+import fitmill
+from fitmill.cli import loans, ratings, runs, schedule, services, setup
+from fitmill.core.errors import InputError
+
+app = App(
+    name="fitmill",
+    help=fitmill.__doc__,
+    version=fitmill.__version__,
+    help_format="plaintext",
+    result_action="return_value",
+)
+for group in (ratings.app, loans.app, schedule.app):
+    app.command(group)
+for command in (
+    setup.demo,
+    setup.init,
+    setup.fetch,
+    runs.runs,
+    runs.rerun,
+    runs.promote,
+    runs.rollback,
+    runs.clean,
+    services.status,
+    services.ui,
+    services.stop,
+):
+    app.command(command)
+
+
+def _workspace_last(tokens: list[str]) -> list[str]:
+    """`--workspace` belongs to every command, so it may also come before the command's name."""
+    leading = (
+        2 if tokens[:1] == ["--workspace"] else int(bool(tokens) and tokens[0].startswith("--workspace="))
+    )
+    return tokens[leading:] + tokens[:leading]
+
+
+def _describe(error: BaseException) -> str:
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and len(causes) < 10:
+        causes.append(cause)
+    if any(
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(cause)
+        for cause in causes
+    ):
+        return "The disk is full. Free some of it, for example with `fitmill clean`, and then run `fitmill rerun`."
+    is_ours = type(error).__module__.startswith("fitmill.")
+    return str(error) if is_ours else f"{type(error).__name__}: {error} (FITMILL_DEBUG=1 shows where.)"
+
+
+def run(tokens: list[str]) -> int:
+    """Run a command and give its exit status: 2 for a user's mistake, 1 for a failure."""
+    try:
+        app(_workspace_last(tokens), exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+        return 0
+    except (InputError, CycloptsError) as error:
+        message, status = str(error), 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        message, status = (
+            "Interrupted. `fitmill rerun` goes on from a training run's last finished step.",
+            130,
+        )
+    except Exception as error:
+        if os.environ.get("FITMILL_DEBUG"):
+            raise
+        message, status = _describe(error), 1
+    from fitmill.reports.progress import say
+
+    say(f"fitmill: {message}")
+    return status
+
+
+def main() -> None:
+    gc.set_threshold(200_000, 20, 100)  # Imports make a million objects, and almost no garbage.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    gc.freeze()  # Or the interpreter walks them all again on its way out.
+    sys.exit(status)

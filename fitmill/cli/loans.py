@@ -1,0 +1,149 @@
+"""`fitmill loans ...`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import App
+
+from fitmill.cli.options import DEFAULTS, AsJson, Configured, Model, Out, Test, print_json, records
+
+if TYPE_CHECKING:
+    from fitmill.loans.settings import LoansSettings
+
+app = App(name="loans", help="Predict which loans default.")
+
+
+def _settings(options: Configured) -> "LoansSettings":
+    from fitmill.loans.settings import LoansSettings
+
+    return options.settings("loans", LoansSettings)
+
+
+def _import_xgboost_alone() -> None:
+    """XGBoost imports scikit-learn if it can, which takes longer than all of scoring and serves nothing
+    here."""
+    if "sklearn" not in sys.modules:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        try:
+            import xgboost  # noqa: F401
+        finally:
+            del sys.modules["sklearn"]
+
+
+@app.command
+def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
+    """Account for every row, and show which columns are used and why. Starts no service."""
+    from fitmill.cli.results import show_check
+    from fitmill.core.errors import InputError, name_some
+    from fitmill.loans import cleaning, columns
+    from fitmill.loans.screening import refuse_giveaways
+    from fitmill.reports.terminal import print_table
+    from fitmill.storage.reading import read_cells
+
+    settings = _settings(options)
+    label, chosen = settings.label, settings.columns
+    files = [
+        read_cells(
+            path,
+            settings.data,
+            columns.known_names(label),
+            lambda names: columns.worth_reading(names, label, chosen),
+        )
+        for path in data
+    ]
+    cleaned = cleaning.clean(files, settings.task, label, chosen, settings.data.max_rejected)
+    loans, account, choice, target = cleaned
+    try:
+        cleaning.require_trainable(cleaned, name_some(cells.source for cells in files))
+        if not chosen.leaky:
+            refuse_giveaways(
+                loans,
+                ~loans.facts["given_test"].to_numpy(),
+                choice.schema.features,
+                target.task,
+                chosen.include,
+            )
+    except InputError as refusal:
+        account.notes.append(f"Training would stop. {refusal}")
+    table, facts = cleaning.explain_columns(cleaned), {}
+    if target.task == "binary" and len(loans):
+        facts = {"bad": int(loans.labels.sum()), "bad_rate": float(loans.labels.mean(dtype=float))}
+        account.notes.append(
+            f"{facts['bad']:,} kept loans ({facts['bad_rate']:.1%}) are bad: {target.column} is "
+            f"{' or '.join(target.bad)}."
+        )
+    show_check(options.open(), data[0], account, facts | {"columns": records(table)}, as_json)
+    if not as_json:
+        grouped = table.groupby(["used", "why"], sort=False)["column"].agg(", ".join).reset_index()
+        print_table(
+            grouped.sort_values("used", ascending=False, kind="stable").rename(columns={"column": "columns"}),
+            " ",
+        )
+
+
+@app.command
+def train(
+    data: list[Path], /, *, test: Test = None, as_json: AsJson = False, options: Configured = DEFAULTS
+) -> None:
+    """Train a grid of XGBoost models, validate the winner and register it."""
+    from fitmill.cli import training
+
+    training.train("loans", data, test, None, options, as_json)
+
+
+@app.command
+def score(
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    model: Model = None,
+    as_json: AsJson = False,
+    options: Configured = DEFAULTS,
+) -> None:
+    """Give each loan in a file a probability of default, a band and reasons."""
+    _import_xgboost_alone()
+    from fitmill.cli.results import deliver
+    from fitmill.loans.scoring import score_file
+    from fitmill.storage.output import check_destination
+    from fitmill.tasks.batch import open_loan_model
+
+    settings = _settings(options)
+    if out:
+        check_destination(out, options.open().raw, [data])
+    opened, version, cells = open_loan_model(options.open(), data, settings, model)
+    table, notes = score_file(opened, cells, settings.data)
+    deliver([table], notes, version, out, as_json)
+
+
+@app.command
+def monitor(
+    data: Path, /, *, model: Model = None, as_json: AsJson = False, options: Configured = DEFAULTS
+) -> None:
+    """Compare a file's loans and scores with those that the model was trained on."""
+    _import_xgboost_alone()
+    from fitmill.loans.scoring import monitor_file
+    from fitmill.reports.tables import label
+    from fitmill.reports.terminal import print_line, print_table
+    from fitmill.tasks.batch import open_loan_model
+
+    settings = _settings(options)
+    opened, version, cells = open_loan_model(options.open(), data, settings, model)
+    drift = monitor_file(opened, cells, settings.data)
+    if as_json:
+        print_json(
+            drift._asdict()
+            | {
+                "features": records(drift.features),
+                "model": {"name": version.name, "version": version.number},
+            }
+        )
+        return
+    print_line(
+        f"The scores of {drift.rows:,} loans have a PSI of {drift.score_psi:.3f} against the training of "
+        f"{version}: {drift.score_status}.\n"
+    )
+    print_table(drift.features.rename(columns=label))
+    for note in drift.notes:
+        print_line(f"- {note}")

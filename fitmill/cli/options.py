@@ -1,0 +1,77 @@
+"""The options that several commands share."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from fitmill.core.settings import PipelineSettings
+    from fitmill.storage.workspace import Workspace
+
+AnySettings = TypeVar("AnySettings", bound="PipelineSettings")
+
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+AsJson = Annotated[Flag, Parameter(name="--json", help="Print one JSON object.")]
+Model = Annotated[
+    str | None, Parameter(help="A run id, a version, an alias, NAME or NAME/VERSION. Default: the champion.")
+]
+Out = Annotated[Path | None, Parameter(help="The file to write: .csv or .parquet.")]
+Test = Annotated[Path | None, Parameter(help="A file of rows that judge the model and never train it.")]
+Items = Annotated[Path | None, Parameter(help="A file of item ids and titles.")]
+Length = Annotated[int, Parameter(name=["-n", "--n"], help="The length of a list.")]
+
+
+@Parameter(name="*", group="Workspace and settings")
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    workspace: Annotated[
+        Path | None,
+        Parameter(help="The folder of conf/, data/ and mlflow.db. Default: FITMILL_WORKSPACE, else here."),
+    ] = None
+
+    def open(self) -> "Workspace":
+        from fitmill.storage.workspace import Workspace
+
+        return Workspace.locate(self.workspace)
+
+
+@Parameter(name="*", group="Workspace and settings")
+@dataclass(frozen=True, kw_only=True)
+class Configured(Place):
+    config: Annotated[Path | None, Parameter(help="A TOML file of settings, or the name of a recipe.")] = None
+    assignments: Annotated[
+        list[str],
+        Parameter(
+            name="--set",
+            negative="",
+            json_list=False,
+            show_default=False,
+            help="KEY=VALUE, over the conf file. May be repeated.",
+        ),
+    ] = field(default_factory=list)
+
+    def values(self, pipeline: str) -> dict[str, Any]:
+        """What the conf file and `--set` say together."""
+        from fitmill.storage.configuration import find_config, merge, parse_assignments, read_config
+
+        return merge(
+            read_config(find_config(self.open(), pipeline, self.config)), parse_assignments(self.assignments)
+        )
+
+    def settings(self, pipeline: str, kind: type[AnySettings]) -> AnySettings:
+        return kind.parse(self.values(pipeline))
+
+
+HERE, DEFAULTS = Place(), Configured()
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, default=str, allow_nan=False))
+
+
+def records(table: Any) -> list[dict[str, Any]]:
+    """A DataFrame's rows for JSON, with null for what is missing."""
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))

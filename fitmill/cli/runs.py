@@ -1,0 +1,135 @@
+"""`fitmill runs`, `rerun`, `promote`, `rollback` and `clean`."""
+
+import sys
+from typing import Annotated, cast
+
+from cyclopts import Parameter
+
+from fitmill.cli.options import HERE, AsJson, Flag, Place, print_json, records
+from fitmill.core.errors import InputError
+
+
+def runs(
+    first: str | None = None,
+    second: str | None = None,
+    /,
+    *,
+    n: Annotated[int, Parameter(name=["-n", "--n"], help="How many runs to list.")] = 20,
+    as_json: AsJson = False,
+    place: Place = HERE,
+) -> None:
+    """List the latest runs; given one run's id, show it; given two, show how they differ."""
+    from fitmill.reports.terminal import print_line, print_table
+    from fitmill.tracking import database, history
+
+    workspace = place.open()
+    if not database.exists(workspace):
+        if first:
+            raise InputError(f"{workspace.root} has no runs yet.")
+        print_json({"runs": []}) if as_json else print_line(f"{workspace.root} has no runs yet.")
+        return
+    history.close_dead_runs(workspace)
+    if first:
+        table = history.compare_runs(workspace, [first, second] if second else [first])
+        print_json({"differences" if second else "run": records(table)}) if as_json else print_table(table)
+    else:
+        table = history.list_runs(workspace, n)
+        shown = (
+            table.assign(run_id=table["run_id"].str[:8])
+            .drop(columns=["verdict", "metrics"])
+            .rename(columns={"run_id": "run"})
+        )
+        print_json({"runs": records(table)}) if as_json else print_table(shown)
+
+
+def rerun(
+    run: str | None = None,
+    /,
+    *,
+    force_from: Annotated[
+        str | None,
+        Parameter(name="--from", help="Run this step and all after it, even if nothing has changed."),
+    ] = None,
+    as_json: AsJson = False,
+    place: Place = HERE,
+) -> None:
+    """Redo what failed or is missing in a run. Default: the latest unfinished one."""
+    from uuid import UUID
+
+    from fitmill.cli import training
+    from fitmill.flows.job import Job, Pipeline
+    from fitmill.tracking import database
+
+    workspace = place.open()
+    if not database.exists(workspace):
+        raise InputError(
+            f"{workspace.root} has no run to redo. Start one with `fitmill ratings train` or `fitmill loans "
+            "train`."
+        )
+    with training.services(workspace):
+        from fitmill.tracking import history, tags
+
+        found = history.find_rerun(workspace, run, even_finished=bool(force_from))
+        marks = found.data.tags
+        job = Job.model_validate_json(marks[tags.JOB]).model_copy(update={"force_from": force_from})
+        pipeline = cast(Pipeline, marks[tags.PIPELINE])
+        job.forced_steps(pipeline)
+        # A finished run is a record, so repeating it makes a new one.
+        again = None if found.info.status == "FINISHED" else UUID(marks[tags.FLOW_RUN])
+        training.show_outcome(training.run_job(workspace, pipeline, job, again), as_json)
+
+
+def promote(run: str, /, *, place: Place = HERE) -> None:
+    """Make a run's model the champion. RUN is a run's id, or NAME/VERSION."""
+    from fitmill.tracking import registry
+    from fitmill.tracking.versions import find_by_run, list_versions
+
+    workspace = place.open()
+    versions = list_versions(workspace)
+    version = find_by_run(versions, run) or next(
+        (found for found in versions if run == f"{found.name}/{found.number}"), None
+    )
+    if not version:
+        raise InputError(f"{run} is not a run with a model, nor NAME/VERSION. `fitmill runs` lists both.")
+    with workspace.lock(f"model-{version.name}"):
+        registry.promote(workspace, version)
+    print(f"{version} is the champion. `fitmill rollback {version.name}` undoes this.")
+
+
+def rollback(name: str, /, *, place: Place = HERE) -> None:
+    """Make a model's previous champion the champion again."""
+    from fitmill.tracking import registry
+
+    print(f"{registry.roll_back(place.open(), name)} is the champion again.")
+
+
+def clean(
+    *,
+    keep: Annotated[
+        int, Parameter(help="How many of each name's latest runs to keep, with their steps.")
+    ] = 3,
+    yes: Annotated[Flag, Parameter(name=["--yes", "-y"], help="Remove without asking.")] = False,
+    as_json: AsJson = False,
+    place: Place = HERE,
+) -> None:
+    """Show the steps and runs that nothing needs, and remove them if you agree. Raw data and models stay."""
+    from fitmill.reports.terminal import print_line, print_table
+    from fitmill.tracking import cleanup
+
+    workspace = place.open()
+    plan = cleanup.plan_cleanup(workspace, keep)
+    summary, total = cleanup.summarize(plan), f"{sum(item.size for item in plan) / 2**20:,.1f} MiB"
+    if plan and not as_json:
+        print_table(summary)
+        yes = yes or (
+            sys.stdin.isatty()
+            and input(f"Remove these, {total} in all? [y/N] ").strip().lower() in ("y", "yes")
+        )
+    if yes:
+        cleanup.carry_out(workspace, plan)
+    if as_json:
+        print_json({"removed": yes, "bytes": sum(item.size for item in plan), "items": records(summary)})
+    elif not plan:
+        print_line("There is nothing to remove.")
+    else:
+        print_line(f"Freed {total}." if yes else f"Nothing was removed. `fitmill clean --yes` frees {total}.")

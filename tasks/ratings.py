@@ -1,0 +1,263 @@
+"""The steps of the ratings flow."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmill.core.grid import rank_cells
+from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.core.settings import FileSettings
+from fitmill.core.split import TEST
+from fitmill.ratings import cleaning, names, ranking, splitting, training
+from fitmill.ratings.data import Ratings
+from fitmill.ratings.diagnosis import diagnose
+from fitmill.ratings.evaluation import TestPairs, measure_baselines, pair_up, squared_errors
+from fitmill.ratings.factors import Factors
+from fitmill.ratings.model import RatingsModel
+from fitmill.ratings.settings import Baseline, DataSettings, ModelSettings, RankingSettings, RatingsSplit
+from fitmill.ratings.trial import Trial, plan_trials
+from fitmill.reports import progress
+from fitmill.storage import tables
+from fitmill.storage.files import read_json, write_json
+from fitmill.storage.models import load_factors, load_ratings_model, save_factors, save_ratings_model
+from fitmill.storage.steps import Source, Step
+from fitmill.tasks import grid
+from fitmill.tasks.batch import read_items_file
+from fitmill.tasks.registration import write_evaluation
+from fitmill.tasks.step import step
+
+Scale = tuple[float, float] | None
+
+
+@step("ingest")
+def ingest(out: Path, source: Source, data: FileSettings) -> None:
+    """Read the file's cells."""
+    grid.ingest_file(out, source, data, names.KNOWN)
+
+
+@step("clean")
+def clean(out: Path, raw: Step, items: Source | None, data: DataSettings) -> None:
+    """Melt a wide sheet, and keep one rating per user and item."""
+    ratings, account, titles = cleaning.clean(tables.read_step_cells(raw.folder), data)
+    if items:
+        titles = read_items_file(items.path)
+    tables.write_ratings(out, ratings)
+    tables.write_titles(out, titles)
+    tables.write_account(out, account)
+
+
+@step("split")
+def split(out: Path, cleaned: Step, test: Step | None, split: RatingsSplit, seed: int) -> None:
+    """Give each rating its part. A pair that the test file has too never trains."""
+    ratings = tables.read_ratings(cleaned.folder, with_times=split.kind == "time")
+    given = tables.read_ratings(test.folder) if test else None
+    parts = splitting.split_ratings(ratings, split, seed, given)
+    tables.write_table(out / "parts.parquet", {"part": parts})
+    tables.write_ratings(out / "test", given or replace(ratings, times=None).select(parts == TEST))
+    shared = int((parts == TEST).sum()) if given else 0
+    write_json(
+        out / "notes.json", [f"{shared:,} ratings are in the test file too, and do not train."] * bool(shared)
+    )
+
+
+def _read_parts(parts: Step) -> np.ndarray:
+    return tables.read_column(parts.folder / "parts.parquet", "part")
+
+
+@step("center")
+def center(out: Path, cleaned: Step, parts: Step, fold: int | None, centered: bool) -> None:
+    """Take a fold's training rows, less their mean, and its validation rows."""
+    train, validation = splitting.take_fold(tables.read_ratings(cleaned.folder), _read_parts(parts), fold)
+    tables.write_ratings(out / "train", train.centered() if centered else train)
+    tables.write_ratings(out / "validation", validation)
+
+
+@step("plan")
+def plan(out: Path, folds: list[Step], model: ModelSettings, seed: int) -> None:
+    """List the fits that the settings ask for."""
+    validated = read_json(folds[-1].folder / "validation" / "ratings.json")["rows"] > 0
+    trials, notes = plan_trials(
+        tables.read_ratings(folds[0].folder / "train"), model, seed, validated=validated
+    )
+    write_json(out / "trials.json", [trial.model_dump(mode="json") for trial in trials])
+    write_json(out / "notes.json", notes)
+
+
+def read_trials(planned: Step) -> list[Trial]:
+    return [Trial.model_validate(stored) for stored in read_json(planned.folder / "trials.json")]
+
+
+@step("train")
+def train(out: Path, fold: Step, model: Trial, metric: str, scale: Scale) -> None:
+    """Fit one trial, for all of its iteration counts."""
+    rows, validation = (tables.read_ratings(fold.folder / part) for part in ("train", "validation"))
+    fit = training.run_trial(
+        rows, model, validation, metric=metric, scale=scale, report=progress.reporter(model.iterations[-1])
+    )
+    grid.write_fit(out, fit.curve, fit.cells)
+    if fit.factors:
+        save_factors(out / "factors", fit.factors)
+
+
+@step("choose")
+def choose(out: Path, planned: Step, fits: list[list[Step]], metric: str) -> None:
+    """Rank the cells by their validation scores. `fits` are by trial and then by fold."""
+    cells, curves = [], []
+    for number, folds in enumerate(fits):
+        fold_curves, fold_cells = zip(*(grid.read_fit(fit, number) for fit in folds), strict=True)
+        cells += training.merge_folds(fold_cells)
+        curves.append(training.merge_curves(fold_curves))
+    ranked = rank_cells(cells, metric, training.ADVICE)
+    notes = read_json(planned.folder / "notes.json") + diagnose(read_trials(planned), curves, ranked, metric)
+    grid.write_leaderboard(out, Leaderboard(cells=ranked, metric=metric, notes=notes), curves)
+
+
+@step("rank")
+def rank(out: Path, fold: Step, fit: Step, rankers: RankingSettings, seed: int) -> None:
+    """Choose on validation rows how lists are ranked."""
+    rows, validation = (tables.read_ratings(fold.folder / part) for part in ("train", "validation"))
+    name, scores = ranking.compare_rankers(
+        rows, validation, load_factors(fit.folder / "factors"), rankers, seed
+    )
+    write_json(out / "ranker.json", {"name": name, "settings": rankers.model_dump(), "validation": scores})
+
+
+def _finish(
+    ratings: Ratings, factors: Factors, cleaned: Step, ranked: Step | None, scale: Scale, seed: int
+) -> RatingsModel:
+    ranker = None
+    if ranked:
+        chosen = read_json(ranked.folder / "ranker.json")
+        ranker = ranking.fit_ranker(
+            chosen["name"], ratings, factors, RankingSettings.parse(chosen["settings"]), seed
+        )
+    return RatingsModel(ratings, factors, scale or ratings.scale, ranker, tables.read_titles(cleaned.folder))
+
+
+@step("evaluate")
+def evaluate(
+    out: Path,
+    cleaned: Step,
+    parts: Step,
+    planned: Step,
+    chosen: Step,
+    ranked: Step | None,
+    baselines: list[Baseline],
+    scale: Scale,
+    seed: int,
+) -> None:
+    """Fit the winner on training and validation rows, and score it and the baselines on the test rows."""
+    rows, test = (
+        tables.read_ratings(cleaned.folder).select(_read_parts(parts) != TEST),
+        tables.read_ratings(parts.folder / "test"),
+    )
+    board = grid.read_leaderboard(chosen)
+    factors, place = training.fit_best(
+        rows, read_trials(planned), board.cells, progress.reporter(board.cells[0].iterations)
+    )
+    model, pairs = _finish(rows, factors, cleaned, ranked, scale, seed), pair_up(rows, test, scale)
+    scores, notes = measure_baselines(baselines, rows, pairs, seed)
+    if place:
+        notes.append(
+            f"{board.cells[0].name} diverged once the validation rows were added, so a later cell wins."
+        )
+    if pairs.cold.any():
+        notes.append(
+            f"{pairs.cold.sum():,} of {len(test):,} test rows are cold: their user or item has no training "
+            "rating."
+        )
+    lists = {}
+    if ranked and model.ranker:
+        settings = RankingSettings.parse(read_json(ranked.folder / "ranker.json")["settings"])
+        rankers = (model.ranker, ranking.fit_ranker("popularity", rows, None, settings, seed))
+        lists = {
+            ranker.name: found
+            for ranker in rankers
+            if (found := ranking.judge_lists(ranker, rows, test, settings))
+        }
+    evaluation = Evaluation(
+        winner=board.cells[place],
+        metrics=pairs.measure(factors.score(pairs.users, pairs.items)),
+        baselines=scores,
+        headline_metric=board.metric,
+        test_rows=len(test),
+        notes=notes,
+        lists=lists,
+    )
+    save_ratings_model(out / "evaluated" / "model", model)
+    losses, plain = squared_errors(factors, pairs), np.square(test.values - rows.mean)
+    write_evaluation(out, evaluation, rows.identities(), losses, plain, "squared error")
+
+
+@step("refit")
+def refit(
+    out: Path,
+    cleaned: Step,
+    planned: Step,
+    evaluated: Step,
+    ranked: Step | None,
+    refit: bool,
+    scale: Scale,
+    seed: int,
+) -> None:
+    """Fit the winner on all rows, or keep the evaluated model."""
+    evaluation, factors, notes = grid.read_evaluation(evaluated), None, []
+    if refit and evaluation.test_rows:
+        rows, winner = tables.read_ratings(cleaned.folder), evaluation.winner
+        factors = training.fit_cell(rows, read_trials(planned), winner, progress.reporter(winner.iterations))
+        if factors:
+            save_ratings_model(out / "model", _finish(rows, factors, cleaned, ranked, scale, seed))
+        else:
+            notes.append(
+                f"{winner.name} diverged on all rows, so the model is the evaluated one, without the test "
+                "rows."
+            )
+    if not factors:
+        shutil.copytree(evaluated.folder / "evaluated" / "model", out / "model")
+    write_json(out / "notes.json", notes)
+
+
+@step("report")
+def report(
+    out: Path,
+    title: str,
+    cleaned: Step,
+    parts: Step,
+    planned: Step,
+    chosen: Step,
+    evaluated: Step,
+    final: Step,
+    settings: dict[str, Any],
+) -> None:
+    """Write the HTML report."""
+    from fitmill.reports import page, ratings  # matplotlib, which a reused report does not need.
+
+    board, evaluation = grid.read_leaderboard(chosen), grid.read_evaluation(evaluated)
+    notes = [
+        *read_json(parts.folder / "notes.json"),
+        *board.notes,
+        *evaluation.notes,
+        *read_json(final.folder / "notes.json"),
+    ]
+    trial_names, model = (
+        [trial.name for trial in read_trials(planned)],
+        load_ratings_model(final.folder / "model"),
+    )
+    sections = ratings.build_sections(board, grid.read_curves(chosen), trial_names, evaluation, model)
+    sections.append(page.data_section(tables.read_account(cleaned.folder)))
+    (out / "report.html").write_text(
+        page.render(title, evaluation, notes, sections, settings), encoding="utf-8"
+    )
+    write_json(out / "notes.json", notes)
+
+
+def score_champion(parts: Step, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The identity of each test row, and the champion's loss on it."""
+    test, champion = tables.read_ratings(parts.folder / "test"), load_ratings_model(folder)
+    pairs = TestPairs(
+        *test.indexed_by(champion.history.user_ids, champion.history.item_ids), test.values, champion.scale
+    )
+    return test.identities(), squared_errors(champion.factors, pairs)
