@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 
 from fitmill.core.errors import InputError, name_some
-from fitmill.core.grid import rank_cells
+from fitmill.core.grid import Cell, rank_cells
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import FileSettings
 from fitmill.core.split import TEST, TRAIN, VALIDATION
@@ -16,12 +16,10 @@ from fitmill.loans import cleaning, columns, metrics, training
 from fitmill.loans.cleaning import Loans
 from fitmill.loans.columns import Schema
 from fitmill.loans.encoder import Encoder
-from fitmill.loans.fitting import Winner, expose_leak
+from fitmill.loans.fitting import Winner, expose_leak, fit_encoder
 from fitmill.loans.labels import Target
-from fitmill.loans.model import LoanModel
 from fitmill.loans.parameters import Task
 from fitmill.loans.reasons import measure_importance
-from fitmill.loans.screening import refuse_giveaways
 from fitmill.loans.settings import (
     HIGHER_WINS,
     Baseline,
@@ -122,10 +120,7 @@ def split(out: Path, cleaned: Step, split: LoansSplit, seed: int) -> None:
 def one_hot(out: Path, cleaned: Step, parts: Step, vouched: list[str]) -> None:
     """Stop at a column that gives the label away, and fit the encoder on the training rows."""
     loans, part, (schema, target, leaky) = _read_loans(cleaned), _read_parts(parts), _read_about(cleaned)
-    encoder = Encoder.fit(loans.features, part == TRAIN)
-    if not leaky:
-        used = [feature for feature in schema.features if feature.name in encoder.names]
-        refuse_giveaways(loans, part != TEST, used, target.task, vouched)
+    encoder = fit_encoder(loans, part, schema, target, vouched, leaky=leaky)
     write_json(out / "encoder.json", encoder.model_dump())
 
 
@@ -184,12 +179,8 @@ def choose(out: Path, fits: list[Step], metric: str) -> None:
     grid.write_leaderboard(out, Leaderboard(cells=ranked, metric=metric, notes=[]), curves)
 
 
-def _fit_again(winner: Winner, loans: Loans, rows: np.ndarray, cleaned: Step) -> tuple[LoanModel, Rows]:
-    """The winner's settings on these rows, with an encoder that knows their categories."""
-    encoder = Encoder.fit(loans.features, rows)
-    coded = Rows(encoder.code(loans.features)[rows], loans.labels[rows])
-    booster = winner.fit(coded, encoder, progress.reporter(winner.cell.iterations)).booster
-    return winner.finish(booster, coded, encoder, *_read_about(cleaned)), coded
+def _read_winner(cell: Cell, cleaned: Step, planned: Step) -> Winner:
+    return Winner(read_trials(planned)[cell.trial], cell, *_read_about(cleaned))
 
 
 @step("evaluate")
@@ -209,24 +200,17 @@ def evaluate(
 
     Where validation rows had something to choose, the winner is first fitted with them too.
     """
-    encoder, part, board, target = (
-        _read_encoder(encoded),
-        _read_parts(parts),
-        grid.read_leaderboard(chosen),
-        _read_about(cleaned)[1],
-    )
-    loans, winner = (
-        _read_loans(cleaned, encoder.names),
-        Winner(read_trials(planned)[board.cells[0].trial], board.cells[0]),
-    )
+    encoder, part, board = _read_encoder(encoded), _read_parts(parts), grid.read_leaderboard(chosen)
+    loans, winner = _read_loans(cleaned, encoder.names), _read_winner(board.cells[0], cleaned, planned)
+    target = winner.target
     if len(board.cells) > 1 or (winner.trial.early_stopping and (part == VALIDATION).any()):
         trained = part != TEST
-        model, rows = _fit_again(winner, loans, trained, cleaned)
+        model, rows = winner.fit(loans, trained, progress.reporter(winner.cell.iterations))
     else:
         trained = part == TRAIN
         rows = Rows(encoder.code(loans.features)[trained], loans.labels[trained])
         booster = xgboost.Booster(model_file=bytearray((fit.folder / "booster.ubj").read_bytes()))
-        model = winner.finish(booster, rows, encoder, *_read_about(cleaned))
+        model = winner.finish(booster, rows.coded, encoder)
     test, facts = loans.select(part == TEST), loans.facts
     del loans
     test_rows = Rows(model.card.encoder.code(test.features), test.labels)
@@ -276,10 +260,8 @@ def refit(out: Path, cleaned: Step, planned: Step, evaluated: Step, refit: bool)
     folder, cell = evaluated.folder / "evaluated" / "model", grid.read_evaluation(evaluated).winner
     if refit:
         loans = _read_loans(cleaned, load_loan_model(folder).card.encoder.names)
-        winner = Winner(read_trials(planned)[cell.trial], cell)
-        save_loan_model(
-            out / "model", _fit_again(winner, loans, ~loans.facts["given_test"].to_numpy(), cleaned)[0]
-        )
+        own, report = ~loans.facts["given_test"].to_numpy(), progress.reporter(cell.iterations)
+        save_loan_model(out / "model", _read_winner(cell, cleaned, planned).fit(loans, own, report)[0])
     else:
         shutil.copytree(folder, out / "model")
 

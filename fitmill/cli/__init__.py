@@ -52,7 +52,7 @@ def _describe(error: BaseException) -> str:
         getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(cause)
         for cause in causes
     ):
-        return "The disk is full. Free some of it, for example with `fitmill clean`, and then run `fitmill rerun`."
+        return "The disk is full. Free some of it, as `fitmill clean` can, and then run `fitmill rerun`."
     is_ours = type(error).__module__.startswith("fitmill.")
     return str(error) if is_ours else f"{type(error).__name__}: {error} (FITMILL_DEBUG=1 shows where.)"
 

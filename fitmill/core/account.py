@@ -10,7 +10,7 @@ import numpy as np
 from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
 
-MALFORMED = "wrong number of cells"
+MALFORMED = "not one whole row of the table"
 
 
 class Rejection(NamedTuple):

@@ -78,7 +78,7 @@ class Cells:
         if self.malformed:
             line, text = self.malformed[0]
             raise InputError(
-                f"{self.source}, line {line} does not have the table's number of cells: {text[:60]!r}. "
+                f"{self.source}, line {line} is not one whole row of the table: {text[:60]!r}. "
                 f"Mend or remove that line{' and those like it' * (len(self.malformed) > 1)}."
             )
 

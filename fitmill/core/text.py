@@ -45,6 +45,12 @@ def to_text(column: pa.ChunkedArray) -> pd.Series:
     return pd.Series(texts.array.take(codes, allow_fill=True))
 
 
+def loosen(texts: pd.Index) -> pd.Index:
+    """Without the ways in which one word gets typed: letter case, full-width letters and a closing period."""
+    plain = texts if texts.str.isascii().all() else texts.str.normalize("NFKC")
+    return plain.str.lower().str.removesuffix(".")
+
+
 def _positions(coded: pa.DictionaryArray) -> np.ndarray:
     indices = coded.indices.cast(pa.int32())
     return np.asarray(indices.fill_null(-1) if indices.null_count else indices)

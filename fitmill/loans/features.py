@@ -9,7 +9,7 @@ from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.numbers import BLANK_WORDS
 from fitmill.core.parallel import map_threads
-from fitmill.core.text import factorize_text
+from fitmill.core.text import factorize_text, loosen
 from fitmill.loans.columns import Feature, Schema
 
 Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
@@ -39,7 +39,7 @@ def name_month(month: float) -> str:
 def read_category(cells: Cells, name: str) -> pd.Categorical:
     """Levels in lower case, so that `INDIVIDUAL` is `Individual`."""
     codes, texts = factorize_text(cells.table[name])
-    lower = texts.str.lower()
+    lower = loosen(texts)
     level_codes, levels = pd.factorize(lower.where(~lower.isin(BLANK_WORDS - {"none", "na"})))
     return pd.Categorical.from_codes(np.append(level_codes, -1)[codes], levels, validate=False)
 
@@ -58,9 +58,7 @@ def read_duration(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
     """` 36 months` is 36, `10+ years` is 10 and `< 1 year` is 0."""
 
     def convert(levels: pd.Series) -> pd.Series:
-        parts = levels.str.normalize("NFKC").str.extract(
-            r"^(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*$"
-        )
+        parts = levels.str.extract(r"^(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*$")
         return parts[1].astype(float).mask(parts[0].notna(), 0)
 
     return _by_level(cells, name, convert)
@@ -70,7 +68,7 @@ def read_grade(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Grades in their order: A is 0 and B is 5; A1 is 1 and G5 is 35."""
 
     def convert(levels: pd.Series) -> pd.Series:
-        parts = levels.str.normalize("NFKC").str.extract(r"^([a-g])([1-5])?$")
+        parts = levels.str.extract(r"^([a-g])([1-5])?$")
         return 5 * parts[0].map("abcdefg".index, na_action="ignore").astype(float) + parts[1].astype(
             float
         ).fillna(0)

@@ -11,7 +11,7 @@ from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.numbers import is_number
 from fitmill.core.settings import Settings
-from fitmill.core.text import fold
+from fitmill.core.text import fold, loosen
 from fitmill.loans import lendingclub
 from fitmill.loans.features import name_month, read_category, read_months, read_number, to_month
 from fitmill.loans.parameters import Task
@@ -45,7 +45,7 @@ class Target(Settings):
 
 def _level(text: str) -> str:
     """`1`, `1.0` and ` 1 ` are one label."""
-    text = text.strip().lower()
+    text = loosen(pd.Index([text.strip()]))[0]
     return f"{float(text):g}" if is_number(text) and text.replace(".", "").isdigit() else text
 
 

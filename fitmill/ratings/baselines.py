@@ -19,7 +19,7 @@ def reason_to_skip(baseline: Baseline, train: Ratings) -> str | None:
     if baseline == "knn":
         comparisons = float(np.square(train.item_counts.astype(float)).sum()) + len(train.user_ids) ** 2 / 4
         if comparisons > KNN_MOST_COMPARISONS:
-            return f"knn is skipped: it would take {comparisons / 1e9:,.0f} billion comparisons, and the limit is 5."
+            return f"knn is skipped: it takes {comparisons / 1e9:,.0f} billion comparisons; the limit is 5."
     if baseline == "svd" and len(train) > SVD_MOST_RATINGS:
         return f"svd is skipped above {SVD_MOST_RATINGS:,} ratings, where it takes as long as the whole grid."
     return None

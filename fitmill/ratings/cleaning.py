@@ -1,6 +1,6 @@
 """From a file's cells to clean ratings, with an account of every row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from fitmill.core.account import Account, Sieve, show_rows
 from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import batches, map_threads
-from fitmill.core.text import factorize_text, to_text
+from fitmill.core.text import factorize_text, loosen, to_text
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.long import find_long_columns, looks_long
 from fitmill.ratings.scale import check_values
@@ -44,7 +44,7 @@ def clean(cells: Cells, settings: DataSettings) -> Cleaned:
     melted = _read_long(cells, settings) if looks_long(cells, settings) else _melt(cells, settings)
     ratings = melted.ratings
     sieve = Sieve(cells, melted.lines, settings.max_rejected)
-    sieve.account.notes += melted.notes
+    sieve.account.notes += [*melted.notes, *_note_lookalikes(ratings)]
     sieve.reject(melted.unreadable, "rating is not a number", melted.show)
     sieve.drop(np.isnan(ratings.values), "no rating")
     sieve.reject((ratings.user_index | ratings.item_index) < 0, "no user or no item", melted.show)
@@ -58,6 +58,13 @@ def clean(cells: Cells, settings: DataSettings) -> Cleaned:
         raise InputError(f"{cells.source} holds no ratings{dropped}.")
     whole = sieve.keep.all() and not melted.has_blanks
     return Cleaned(ratings if whole else ratings.select(sieve.keep), sieve.account, melted.titles)
+
+
+def _note_lookalikes(ratings: Ratings) -> Iterator[str]:
+    for role, ids in (("Users", ratings.user_ids), ("Items", ratings.item_ids)):
+        if not ids.str.isdigit().all() and (alike := (loose := loosen(ids)).duplicated(keep=False)).any():
+            listed = name_some(map(repr, ids[alike][loose[alike].argsort()]), 6)
+            yield f"{role} whose ids differ only in letter case, width or a period are kept apart: {listed}."
 
 
 def _read_long(cells: Cells, settings: DataSettings) -> _Melted:

@@ -30,10 +30,16 @@ def diagnose(
     if f"validation_{metric}" not in curve:
         return notes
     errors = curve.set_index("iteration")[f"validation_{metric}"].dropna()
-    if errors.iloc[-1] > 1.01 * errors.min() and not trial.early_stopping:
+    moved = abs((winner.objective or 0) - curve["objective"].iloc[0]) > 0.01 * curve["objective"].iloc[0]
+    if winner.iterations > 1 and not moved and errors.iloc[0] < 1.001 * errors.min():
         notes.append(
-            f"{trial.name} overfits: its validation {metric.upper()} is {errors.min():.4f} after "
-            f"{errors.idxmin():,} iterations and {errors.iloc[-1]:.4f} after {errors.index[-1]:,}. "
+            "No cell predicts validation rows better than one that has hardly left its random start, so the "
+            "winner's factors mean nothing. More ratings help, as does --set model.algorithm=bayes."
+        )
+    elif errors.iloc[-1] > 1.01 * errors.min() and not trial.early_stopping:
+        notes.append(
+            f"{trial.name} overfits: its validation {metric.upper()} is {errors.min():.4f} at "
+            f"iteration {errors.idxmin():,} and {errors.iloc[-1]:.4f} at {errors.index[-1]:,}. "
             "A higher model.regularization or --set model.early_stopping=3 ends that."
         )
     elif (

@@ -35,10 +35,13 @@ def generate_ratings(
             fit(user, one) + random.normal(0, 0.5, count) > fit(user, other), one, other
         )
 
-    pairs = np.sort(
-        np.concatenate([draw(rows.stop - rows.start) for rows in batches(int(1.3 * ratings), 2**20)])
-    )
-    pairs = random.permutation(pairs[np.append(True, pairs[1:] != pairs[:-1])])[:ratings]
+    pairs = np.empty(0, np.int64)
+    for _ in range(8):  # Some draws repeat a pair.
+        if len(pairs) < ratings:
+            pieces = batches(int(1.2 * (ratings - len(pairs))) + ratings // 10, 2**20)
+            pairs = np.sort(np.concatenate([pairs, *(draw(rows.stop - rows.start) for rows in pieces)]))
+            pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])]
+    pairs = random.permutation(pairs)[:ratings]
     user, item = (part.astype(np.int32) for part in np.divmod(pairs, items))
     values = np.empty(len(pairs), np.int8)
     for rows in batches(len(pairs), 2**20):

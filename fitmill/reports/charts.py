@@ -58,10 +58,14 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def _axes(title: str, x: str, y: str, size: tuple[float, float] = (5.4, 3.7), left: float = 0.8) -> Axes:
+def _axes(
+    title: str, x: str, y: str, size: tuple[float, float] = (5.4, 3.7), left: float = 0.8, below: float = 0
+) -> Axes:
     """Margins are fixed, in inches, because a layout engine draws every chart twice."""
-    width, height = size
-    axes = Figure(size).add_axes((left / width, 0.5 / height, 1 - (left + 0.2) / width, 1 - 0.85 / height))
+    width, height = size[0], size[1] + below
+    axes = Figure((width, height)).add_axes(
+        (left / width, (0.5 + below) / height, 1 - (left + 0.2) / width, (size[1] - 0.85) / height)
+    )
     axes.set(title=title, xlabel=x, ylabel=y)
     return axes
 
@@ -74,9 +78,10 @@ def _short(text: str, most: int = 28) -> str:
 @chart
 def draw_curves(curves: dict[str, pd.Series], title: str, x: str, y: str, *, marked: bool = False) -> Axes:
     """Lines over their index. A line that shoots up leaves the chart, and does not flatten the others."""
-    axes = _axes(title, x, y)
     finite = {name: curve[np.isfinite(curve)] for name, curve in list(curves.items())[:MOST_LINES]}
     finite = {name: curve for name, curve in finite.items() if len(curve)}
+    columns = 2 if max(map(len, finite), default=0) <= 30 else 1
+    axes = _axes(title, x, y, below=0.1 + 0.19 * -(-len(finite) // columns))
     for name, curve in finite.items():
         rows = np.unique(np.geomspace(1, len(curve), 300).round().astype(int)) - 1
         axes.plot(
@@ -95,13 +100,13 @@ def draw_curves(curves: dict[str, pd.Series], title: str, x: str, y: str, *, mar
             high, *(curve.iloc[-1] for curve in finite.values() if curve.iloc[-1] < 1.5 * high), low + 1e-9
         )
         if not marked:
-            axes.set_ylim(low - 0.05 * (high - low), high + 0.3 * (high - low))
+            axes.set_ylim(low - 0.05 * (high - low), high + 0.15 * (high - low))
         if max(curve.index[-1] / curve.index[0] for curve in finite.values()) > 30:
             axes.set_xscale("log")
             axes.minorticks_off()
         else:
             axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
-        axes.legend(loc="upper right", frameon=True, edgecolor="none")
+        axes.legend(loc="upper left", bbox_to_anchor=(-0.05, -0.16), ncols=columns)
     axes.xaxis.set_major_formatter(_PLAIN)
     axes.yaxis.set_major_formatter(_PLAIN)
     return axes

@@ -27,7 +27,7 @@ class Section:
 
 
 def test_section(evaluation: Evaluation, text: str) -> Section:
-    intro = f"Every model is scored on the same {evaluation.test_rows:,} rows, which neither trained nor chose it. {text}"
+    intro = f"All are scored on the same {evaluation.test_rows:,} rows, which trained and chose none. {text}"
     return Section("On the test rows", [intro], test_table(evaluation)) if evaluation.metrics else Section("")
 
 

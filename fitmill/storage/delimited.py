@@ -24,7 +24,7 @@ Choose = Callable[[list[str]], list[str]]
 
 SAMPLE_CELLS = 20_000
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|average:?|合计|总计", re.IGNORECASE)
-_BRACKETED = re.compile(r"[(\[].*[)\]]")
+_UNIT = re.compile(r"[(\[].*[)\]]|[-%$€£]|USD|EUR|stars|months|years")
 
 
 def check_width(columns: int, source: str) -> None:
@@ -227,7 +227,7 @@ def _find_asides(table: pa.Table, header: dict[str, str]) -> dict[int, bool]:
         if (found := texts(row)) and not _TOTAL.fullmatch(found[0]):
             break
         aside[row] = bool(found)
-    if header and len(table) and (found := texts(0)) and all(map(_BRACKETED.fullmatch, found)):
+    if header and len(table) and (found := texts(0)) and all(map(_UNIT.fullmatch, found)):
         aside[0] = True
     return aside
 

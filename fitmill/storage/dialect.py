@@ -2,6 +2,8 @@
 
 import csv
 import itertools
+import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -32,9 +34,9 @@ def _sample_accents(path: Path) -> bytes:
 
 
 def find_encoding(path: Path, source: str) -> str:
-    sample = _sample_accents(path)
-    if best := charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best():
-        return best.encoding
+    matches = charset_normalizer.from_bytes(_sample_accents(path), cp_isolation=ENCODINGS, threshold=math.inf)
+    if matches:  # Best first, but text in another encoding is hardly ever valid UTF-8.
+        return min(matches, key=lambda match: match.encoding != "utf_8").encoding
     raise InputError(
         f"{source} is not text in UTF-8, UTF-16, Windows-1252 or GB18030, nor Parquet, Excel, gzip or zip. "
         "If it is text, add --set data.encoding=NAME."
@@ -88,7 +90,8 @@ def _find_separator(lines: list[str]) -> str:
     body = filled[len(filled) // 4 :][:SAMPLE_LINES]
     if sum("::" in line for line in body) > 0.7 * len(body):
         return "::"
-    common = [mark for mark in SEPARATORS if sum(mark in line for line in body) > 0.5 * len(body)]
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in body]
+    common = [mark for mark in SEPARATORS if sum(mark in line for line in unquoted) > 0.5 * len(body)]
     candidates = [mark for mark in common if mark != " "] or common
     if len(candidates) < 2:
         return (candidates or [","])[0]

@@ -51,7 +51,9 @@ def _read_text(
 ) -> Cells:
     encoding = settings.encoding or find_encoding(path, source)
     try:
-        first = next((line.lstrip() for line in read_lines(path, encoding, source) if line.strip()), "")
+        first = next(
+            (line.lstrip() for line in read_lines(path, encoding, source) if not _is_remark(line)), ""
+        )
         if first.startswith(('{"', '{ "')):
             return _read_json_lines(read_lines(path, encoding, source), source, choose)
         if first.lower().startswith(("[{", "[\n", "{\n", "<!doctype", "<html", "<?xml", "%pdf")):
@@ -69,6 +71,10 @@ def _read_text(
     header = "a header" if cells.has_header else "no header"
     form = f"separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}, with {header}"
     return replace(cells, notes=[f"{source}: {encoding.replace('_', '-')} text, {form}.", *cells.notes])
+
+
+def _is_remark(line: str) -> bool:
+    return not line.strip() or line.startswith(("#", "//", "```"))
 
 
 def _read_parquet(path: Path, source: str, choose: Choose) -> Cells:
@@ -95,7 +101,7 @@ def _read_json_lines(lines: Iterator[str], source: str, choose: Choose) -> Cells
     """Numbers stay text, so that one column may hold both `7` and `"007"`."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
     tables, numbers, malformed = [], [], []
-    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if not _is_remark(line))
     while batch := list(itertools.islice(numbered, 50_000)):
         records = []
         for number, line in batch:
@@ -135,7 +141,9 @@ def _workbook_rows(path: Path, source: str, sheet_name: str | None) -> Iterator[
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
-            name: sheet for name in workbook.sheet_names if (sheet := workbook.get_sheet_by_name(name)).height
+            name: sheet
+            for name in workbook.sheet_names
+            if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height
         }
     except CalamineError as error:
         raise InputError(f"{source} cannot be read as a workbook: {error}") from None

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 from mlflow import MlflowException
 
-from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError
 from fitmill.ratings.model import RatingsModel
 from fitmill.storage.models import load_loan_model, load_ratings_model, read_description
@@ -23,10 +22,9 @@ class ServedModel:
         try:
             if isinstance(self.model, RatingsModel):
                 return _answer_ratings(self.model, frame, int((params or {}).get("n", 10)))
-            from fitmill.loans.scoring import score_file
-            from fitmill.loans.settings import LoanFileSettings
+            from fitmill.loans import score
 
-            return score_file(self.model, Cells.from_frame(frame, "the request"), LoanFileSettings())[0]
+            return score(self.model, frame)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from fitmill.services.telemetry import turn_off_telemetry
+from harness import Shell
+
+turn_off_telemetry()
+os.environ["OMP_WAIT_POLICY"] = "passive"  # Tests run side by side, where spinning threads starve each other.
+for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "FITMILL_WORKSPACE", "FITMILL_DEBUG"):
+    os.environ.pop(name, None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real files, which may not be redistributed."""
+    if not (folder := os.environ.get("FITMILL_TEST_DATA")):
+        pytest.skip("FITMILL_TEST_DATA does not name a folder of real data; see docs/development.md")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """An empty workspace."""
+    with Shell(tmp_path / "work space") as shell:
+        yield shell
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A workspace whose server many tests share. Each of them uses a model name of its own."""
+    with Shell(tmp_path_factory.mktemp("shared")) as shell:
+        yield shell

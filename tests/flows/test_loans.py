@@ -1,0 +1,142 @@
+"""The loan commands, on real Prefect, MLflow and XGBoost."""
+
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fitmill.loans.device import cuda_works
+from fitmill.loans.sample import generate_loans
+from harness import serving, sets
+
+pytestmark = pytest.mark.xdist_group("loans")
+LOANS, NEW = generate_loans(4000), generate_loans(1000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def trained(shared):
+    files = shared.save("first.csv", LOANS[:2500]), shared.save("second.csv", LOANS[2000:])
+    grid = sets(name="credit", xgboost__eta=[0.1, 0.3], rounds=[20, 200], early_stopping=10)
+    return shared.json("loans", "train", *files, "--test", shared.save("new.csv", NEW), *grid)
+
+
+def test_a_grid_over_several_files(shared, trained):
+    assert trained["rows"] == {
+        "read": 4500,
+        "kept": 4000,
+        "dropped": {"an earlier state of the same loan": 500},
+    }
+    assert set(trained["baselines"]) == {"sub_grade", "logistic", "forest"}
+    assert trained["device"] == ("cuda" if cuda_works() else "cpu")
+    children, parent = shared.children(trained["run_id"]), shared.mlflow().get_run(trained["run_id"])
+    assert len(children) == 4 and {"objective", "validation_logloss", "validation_auc"} <= set(
+        children[0].data.metrics
+    )
+    assert parent.data.tags["device"] == trained["device"] and parent.data.metrics["training_seconds"] > 0
+    page = Path(trained["report"]).read_text()
+    assert all(
+        words in page
+        for words in (
+            "AUC low",
+            "Gini",
+            "By vintage",
+            "By term",
+            "By cut-off",
+            "Only accepted loans",
+            "known only after issue",
+        )
+    )
+
+
+def test_evaluation_the_command_and_http_give_the_same_scores(shared, trained):
+    applications = NEW.drop(columns=["loan_status", "total_pymnt"])
+    shared.run(
+        "loans",
+        "score",
+        shared.save("applications.csv", applications),
+        "--out",
+        "scores.csv",
+        "--model",
+        "credit",
+    )
+    scores = shared.read("scores.csv")
+    assert list(scores) == ["id", "probability", "band", "reasons"]
+    assert roc_auc_score(NEW["loan_status"] == "Charged Off", scores["probability"]) == pytest.approx(
+        trained["metrics"]["auc"], abs=1e-9
+    )
+    rows = [int(np.argmax(applications["delinq_2yrs"].isna())), 0]
+    records = applications.iloc[rows].astype(object).where(applications.notna(), None).to_dict("records")
+    with serving(shared, "credit") as url:
+        answers = httpx.post(url, json={"dataframe_records": records}, timeout=120, trust_env=False).json()[
+            "predictions"
+        ]
+    assert [answer["probability"] for answer in answers] == pytest.approx(
+        scores["probability"][rows].tolist()
+    )
+
+
+def test_monitor_and_check(shared, trained):
+    drift = shared.json(
+        "loans",
+        "monitor",
+        shared.save("poorer.csv", NEW.assign(annual_inc=9000, home_ownership="ANY")),
+        "--model",
+        "credit",
+    )
+    assert drift["score_status"] == "shifted" and drift["unseen"] == {"home_ownership": {"any": 1000}}
+    columns = {row["column"]: row for row in shared.json("loans", "check", "first.csv")["columns"]}
+    assert columns["dti"]["used"] and columns["recoveries"] == {
+        "column": "recoveries",
+        "used": False,
+        "why": "known only after issue",
+    }
+
+
+def test_next_weeks_model_is_compared_on_loans_that_neither_saw(shared):
+    def train(frame, **settings):
+        return shared.json(
+            "loans", "train", shared.save("book.csv", frame), *sets(name="book", baselines=[], **settings)
+        )
+
+    assert train(LOANS[:3500].drop(columns="id"))["model"]["champion"]
+    worse = train(LOANS.drop(columns="id"), rounds=1, xgboost__max_depth=1, columns__lender_model="false")
+    assert not worse["model"]["champion"] and "rows that neither saw" in worse["verdict"]
+
+
+def test_the_leaky_tutorial_is_marked_and_never_the_champion(shared, real):
+    result = shared.json(
+        "loans",
+        "train",
+        real / "loans/LoanStats3a.csv.zip",
+        "--config",
+        "loans-leaky",
+        *sets(name="tutorial", baselines=[]),
+    )
+    assert result["metrics"]["error"] < 0.003 and result["leaky"] and not result["model"]["champion"]
+    assert (
+        "illusion" in Path(result["report"]).read_text()
+        and "LEAKY" in shared.mlflow().get_run(result["run_id"]).info.run_name
+    )
+    assert "leaky" in shared.refusal("promote", result["run_id"])
+    assert "no champion" in shared.refusal(
+        "loans", "score", real / "loans/dec-2018-all-current.csv", "--model", "tutorial"
+    )
+
+
+def test_real_files_in_other_layouts(shared, real):
+    loans = real / "loans"
+    german = shared.json(
+        "loans", "train", loans / "german-credit.csv", *sets(name="german", label__column="creditability")
+    )
+    assert german["metrics"]["auc"] > 0.72
+    assert "100 immature" in shared.refusal(
+        "loans", "train", loans / "dec-2018-all-current.csv", *sets(name="late")
+    )
+    late = shared.json(
+        "loans", "train", loans / "late-2011-as-of-jan-2016.csv", *sets(name="late", baselines=[])
+    )
+    assert late["rows"]["dropped"] == {"immature": 1614}
+    scored = shared.json("loans", "score", loans / "dec-2018-all-current.csv", "--model", "late")["results"]
+    assert [row["id"] for row in scored] == [str(number) for number in range(1, 101)]

@@ -1,0 +1,264 @@
+"""What tests share: the command as a user runs it, and small ways into the logic."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+
+from fitmill.core.cells import Cells
+from fitmill.core.errors import InputError
+from fitmill.ratings import names
+from fitmill.ratings.cleaning import clean
+from fitmill.ratings.settings import DataSettings
+from fitmill.services.daemons import Daemon
+from fitmill.storage.reading import read_cells
+from fitmill.storage.workspace import Workspace
+
+ROOT = Path(__file__).parent.parent
+QUICK = [
+    "--set",
+    "model.algorithm=sgd",
+    "--set",
+    "model.factors=8",
+    "--set",
+    "model.learning_rate=0.06",
+    "--set",
+    "model.iterations=10",
+    "--set",
+    "ranking.enabled=false",
+    "--set",
+    "baselines=mean",
+]
+"""Settings of a ratings run with one small fit."""
+
+
+def sets(**values):
+    """`model__factors=2` as `--set model.factors=2`."""
+    return [part for key, value in values.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
+
+
+class Shell:
+    """Runs `fitmill` in a folder, and ends whatever it started."""
+
+    def __init__(self, root, env=None, command=(sys.executable, "-P", "-m", "fitmill")):
+        root.mkdir(parents=True, exist_ok=True)
+        self.root, self.env, self.command, self.started = root.resolve(), env or {}, list(command), []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.started:
+            process.terminate()
+            process.communicate()
+        for name in ("worker", "mlflow", "prefect"):
+            self.daemon(name).stop()
+
+    def start(self, *arguments, env=None, **options):
+        streams = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "stdin": subprocess.DEVNULL,
+        } | options
+        command = [*self.command, *map(str, arguments)]
+        self.started.append(
+            subprocess.Popen(
+                command, cwd=self.root, env=os.environ | self.env | (env or {}), text=True, **streams
+            )
+        )
+        return self.started[-1]
+
+    def run(self, *arguments, status=0, env=None):
+        process = self.start(*arguments, env=env)
+        out, err = process.communicate(timeout=900)
+        self.started.remove(process)
+        assert process.returncode == status, err
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(arguments, status, out, err)
+
+    def json(self, *arguments, env=None):
+        return json.loads(self.run(*arguments, "--json", env=env).stdout)
+
+    def refusal(self, *arguments):
+        """The message of a user's mistake."""
+        result = self.run(*arguments, status=2)
+        assert result.stdout == ""
+        return result.stderr.splitlines()[-1]
+
+    def save(self, name, frame):
+        frame.to_csv(self.root / name, index=False)
+        return name
+
+    def read(self, name):
+        return pd.read_csv(
+            self.root / name,
+            dtype={"user": str, "item": str, "id": str},
+            keep_default_na=False,
+            na_values=[""],
+        )
+
+    def daemon(self, name):
+        return Daemon(Workspace(self.root), name)
+
+    def mlflow(self):
+        from mlflow import MlflowClient
+
+        uri = self.env.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.root / 'mlflow.db'}?timeout=60"
+        return MlflowClient(uri, uri)
+
+    def mlflow_runs(self, condition=""):
+        client = self.mlflow()
+        return client.search_runs([found.experiment_id for found in client.search_experiments()], condition)
+
+    def children(self, run_id):
+        return self.mlflow_runs(f"tags.`mlflow.parentRunId` = '{run_id}'")
+
+    def prefect(self, path, body=None):
+        """POST to Prefect's API."""
+        if url := self.env.get("PREFECT_API_URL"):
+            login = None
+        else:
+            url = f"{self.daemon('prefect').running().url}/api"
+            login = tuple((self.root / ".fitmill" / "secret").read_text().split(":"))
+        return (
+            httpx.post(f"{url}/{path}", json=body or {}, auth=login, timeout=60, trust_env=False)
+            .raise_for_status()
+            .json()
+        )
+
+    def flow_states(self):
+        return [
+            run["state_name"] for run in self.prefect("flow_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
+        ]
+
+
+def patched(shell, script):
+    """A shell in the same workspace whose command runs some Python first, to plant a fault."""
+    return Shell(
+        shell.root, shell.env, (sys.executable, "-P", "-c", f"{script}\nfrom fitmill.cli import main\nmain()")
+    )
+
+
+def failing_fit(rate, action):
+    """Python that makes the fit with this learning rate do something else first."""
+    return f"""
+import os, signal, time
+from fitmill.ratings import training
+real, calls = training.run_trial, []
+def run_trial(train, trial, *arguments, **options):
+    if trial.learning_rate == {rate} and not calls:
+        calls.append(1)
+        {action}
+    return real(train, trial, *arguments, **options)
+training.run_trial = run_trial
+"""
+
+
+def ran(result):
+    return [step["name"] for step in result["steps"] if step["state"] == "ran"]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The condition was never met."
+        time.sleep(0.25)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_up(url):
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def read_ratings(path, **options):
+    settings = DataSettings.parse(options)
+    return clean(read_cells(path, settings, names.KNOWN), settings)
+
+
+def as_ratings(frame):
+    return clean(Cells.from_frame(frame), DataSettings(missing=[])).ratings
+
+
+def triples(ratings):
+    users, items = ratings.user_ids[ratings.user_index], ratings.item_ids[ratings.item_index]
+    return sorted(zip(users, items, np.round(ratings.values.astype(float), 4).tolist(), strict=True))
+
+
+def message(action, *arguments, **options):
+    """The InputError that a call raises."""
+    try:
+        action(*arguments, **options)
+    except InputError as error:
+        return str(error)
+    raise AssertionError("No InputError was raised.")
+
+
+def movielens_fold(real, number):
+    columns = ["user", "item", "rating", "timestamp"]
+    return [
+        pd.read_csv(real / f"ratings/ml-100k/u{number}.{part}", sep="\t", names=columns)
+        for part in ("base", "test")
+    ]
+
+
+def rmse(predictions, truth):
+    return float(np.sqrt(np.mean((np.asarray(predictions) - np.asarray(truth)) ** 2)))
+
+
+@contextlib.contextmanager
+def background(command, health=None, env=None, cwd=None):
+    """A server in its own process group, which is ended with the block."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with tempfile.TemporaryFile() as log:
+        environment = os.environ | {"PATH": path} | (env or {})
+        process = subprocess.Popen(
+            list(map(str, command)), env=environment, cwd=cwd, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            wait_for(lambda: not health or is_up(health) or process.poll() is not None, 240)
+            log.seek(0)
+            assert process.poll() is None, log.read().decode()[-3000:]
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@contextlib.contextmanager
+def serving(shell, name):
+    """The address at which MLflow serves a champion."""
+    port = free_port()
+    command = [
+        "mlflow",
+        "models",
+        "serve",
+        "-m",
+        f"models:/{name}@champion",
+        "--env-manager",
+        "local",
+        "-p",
+        port,
+    ]
+    with background(
+        command, f"http://127.0.0.1:{port}/ping", {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}, shell.root
+    ):
+        yield f"http://127.0.0.1:{port}/invocations"

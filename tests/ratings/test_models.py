@@ -1,0 +1,218 @@
+"""One contract for every model, and the cases that similar tools get wrong."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fitmill.core.errors import TrainingError
+from fitmill.ratings import fit
+from fitmill.ratings.factors import Factors, Side
+from fitmill.ratings.metrics import clip, measure_lists
+from fitmill.ratings.model import RatingsModel
+from fitmill.ratings.sample import generate_ratings
+from fitmill.storage.models import load_ratings_model, save_ratings_model
+from harness import as_ratings, message, rmse
+
+FRAME = generate_ratings(200, 120, 9000)
+TRAIN, TEST = FRAME[:8000], FRAME[8000:]
+SETTINGS = {
+    "auto": {},
+    "gd": {"algorithm": "gd", "learning_rate": 0.002, "iterations": 200},
+    "lbfgs": {"algorithm": "gd"},
+    "user_sgd": {"algorithm": "user_sgd"},
+    "sgd": {"algorithm": "sgd"},
+    "plain": {"algorithm": "sgd", "center": False, "biases": False, "schedule": "constant"},
+    "als": {"algorithm": "als"},
+    "bayes": {"algorithm": "bayes", "iterations": 40},
+}
+
+
+def table(*rows):
+    return pd.DataFrame(rows, columns=["user", "item", "rating"])
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def model(request):
+    return fit(TRAIN, **SETTINGS[request.param])
+
+
+def test_it_learns_more_than_the_items_means(model):
+    by_item = TEST["item"].map(TRAIN.groupby("item")["rating"].mean()).fillna(3.5)
+    assert rmse(model.predict(TEST["user"], TEST["item"]), TEST["rating"]) < 0.9 * rmse(
+        by_item, TEST["rating"]
+    )
+
+
+def test_unknown_ids_fall_back_down_to_the_training_mean(model):
+    answers = model.predict_table([196, "196", "999", 196, "999"], [1, "1", 1, "new", "new"])
+    assert answers["source"].tolist() == ["model", "model", "unknown_user", "unknown_item", "unknown_both"]
+    assert answers["prediction"][0] == answers["prediction"][1]
+    assert answers["prediction"][4] == pytest.approx(TRAIN["rating"].mean())
+    assert answers["prediction"].between(1, 5).all()
+    popular = model.recommend(["999"], 3)
+    assert popular["source"].eq("popular").all()
+    assert popular["score"].tolist() == TRAIN["item"].value_counts().head(3).tolist()
+
+
+def test_empty_input_gives_empty_output(model):
+    assert model.predict([], []).shape == (0,)
+    assert list(model.recommend([]).columns) == ["user", "rank", "item", "score", "prediction", "source"]
+
+
+def test_a_batch_equals_its_singles(model):
+    pairs = TEST[:20]
+    singles = [
+        model.predict([user], [item])[0] for user, item in zip(pairs["user"], pairs["item"], strict=True)
+    ]
+    np.testing.assert_allclose(model.predict(pairs["user"], pairs["item"]), singles, rtol=1e-6)
+    lists = pd.concat([model.recommend([user], 5) for user in pairs["user"]], ignore_index=True)
+    pd.testing.assert_frame_equal(model.recommend(pairs["user"], 5), lists, rtol=1e-4)
+
+
+def test_it_saves_and_loads_without_pickle(model, tmp_path):
+    save_ratings_model(tmp_path, model)
+    loaded = load_ratings_model(tmp_path)
+    pd.testing.assert_frame_equal(
+        loaded.predict_table(TEST["user"], TEST["item"]), model.predict_table(TEST["user"], TEST["item"])
+    )
+    pd.testing.assert_frame_equal(loaded.recommend(), model.recommend())
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".npy", ".parquet"}
+
+
+def test_lists_leave_out_what_was_seen(model):
+    lists = model.recommend(n=5)
+    assert lists["user"].nunique() == TRAIN["user"].nunique()
+    assert lists.merge(TRAIN.astype({"user": str, "item": str}), on=["user", "item"]).empty
+    assert (lists.groupby("user")["score"].diff().dropna() <= 0).all()
+
+
+def test_a_newcomer_gets_a_personal_list_and_hears_of_unknown_items(model):
+    x, y = TRAIN["item"].value_counts().index[:2].astype(str)
+    one, unknown = model.recommend_new({x: 5, y: 1, "zz": 4}, 500)
+    other, _ = model.recommend_new({x: 1, y: 5}, 500)
+    assert unknown == ["zz"] and not one["item"].isin([x, y]).any()
+    assert one["item"].tolist() != other["item"].tolist()
+    assert "scale" in message(model.recommend_new, {x: 50}) and "none" in message(
+        model.recommend_new, {"zz": 4}
+    )
+
+
+def test_a_newcomer_with_a_users_ratings_is_predicted_like_that_user():
+    fitted, user = fit(TRAIN, algorithm="bayes", iterations=40), TRAIN["user"].mode()[0]
+    again, _ = fitted.recommend_new(TRAIN[TRAIN["user"] == user].set_index("item")["rating"], 500)
+    assert np.corrcoef(again["prediction"], fitted.predict([user] * len(again), again["item"]))[0, 1] > 0.9
+
+
+def test_similar_items_are_those_rated_alike():
+    twin = TRAIN[TRAIN["item"] == TRAIN["item"].mode()[0]].assign(item=9999)
+    assert fit(pd.concat([TRAIN, twin])).similar(9999, 3)["item"][0] == str(TRAIN["item"].mode()[0])
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_three_by_three_at_rank_ten_without_a_penalty_is_finite(name):
+    tiny = table(
+        *((user, item, 1 + (3 * u + i) % 5) for u, user in enumerate("abc") for i, item in enumerate("xyz"))
+    )
+    fitted = fit(tiny, **SETTINGS[name] | {"factors": 10, "regularization": 0})
+    assert np.isfinite(fitted.predict(tiny["user"], tiny["item"])).all()
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("rows", [[("a", "x", 3)], [("a", "x", 3), ("b", "y", 3), ("a", "y", 3)]])
+def test_ratings_that_are_all_alike_are_predicted_so(name, rows):
+    assert fit(table(*rows), **SETTINGS[name]).predict(["a"], ["x"]).tolist() == [3]
+
+
+@pytest.mark.parametrize("algorithm", ["sgd", "als", "bayes", "gd"])
+def test_the_defaults_suit_any_scale(algorithm):
+    def error(scale):
+        fitted = fit(TRAIN.assign(rating=TRAIN["rating"] * scale), algorithm=algorithm, missing=[])
+        return rmse(fitted.predict(TEST["user"], TEST["item"]) / scale, TEST["rating"])
+
+    assert error(20) == pytest.approx(error(1), rel=0.05) and error(0.1) == pytest.approx(error(1), rel=0.05)
+
+
+def test_007_7_and_na_are_three_users():
+    fitted = fit(table(("007", "x", 1), ("7", "x", 5), ("NA", "x", 3), ("7", "y", 5)), algorithm="als")
+    assert fitted.predict_table(["007", "7", "NA"], ["x"] * 3)["source"].eq("model").all()
+    assert (np.diff(fitted.predict(["007", "NA", "7"], ["x"] * 3)) > 0).all()
+
+
+def test_a_diverged_rate_is_never_chosen_and_all_diverged_says_what_to_try():
+    good = fit(TRAIN, algorithm="sgd", learning_rate=0.01, iterations=5).predict([1], [1])
+    assert fit(TRAIN, algorithm="sgd", learning_rate=[1000, 0.01], iterations=5).predict([1], [1]) == good
+    for algorithm in ("sgd", "gd", "user_sgd"):
+        with pytest.raises(TrainingError, match="learning_rate"):
+            fit(TRAIN, algorithm=algorithm, learning_rate=[1000, 500], iterations=50)
+    with pytest.raises(TrainingError):
+        clip(np.array([np.nan]), (1, 5))
+
+
+def test_lists_are_ranked_unclipped_and_shown_clipped():
+    ratings = as_ratings(table(("a", "seen", 1), ("b", "low", 5), ("b", "high", 5)))
+    users = Side.with_unknown(np.zeros((2, 1)), np.zeros(2), centered=True)
+    items = Side.with_unknown(np.zeros((3, 1)), np.array([0, 2.1, 2.8]), centered=True)
+    lists = RatingsModel(ratings, Factors(users, items, 3, 3, True), (1, 5)).recommend(["a"])
+    assert lists["item"].tolist() == ["high", "low"] and lists["prediction"].tolist() == [5, 5]
+    assert lists["score"].tolist() == pytest.approx([5.8, 5.1])
+
+
+def test_short_lists_are_not_padded():
+    fitted = fit(table(("a", "x", 1), ("a", "y", 2), ("a", "z", 3), ("b", "x", 4), ("b", "y", 5)))
+    assert fitted.recommend(["a", "b"], 5)[["user", "item"]].to_numpy().tolist() == [["b", "z"]]
+
+
+def test_lists_for_all_of_100_000_users_take_bounded_memory():
+    users = np.arange(300_000) // 3
+    frame = pd.DataFrame({"user": users, "item": np.arange(300_000) % 5000, "rating": 1 + users % 5})
+    fitted = fit(frame, algorithm="sgd", factors=8, iterations=1)
+    tracemalloc.start()
+    rows = sum(len(piece) for piece in fitted.recommend_batches())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rows == 1_000_000 and peak < 200e6
+
+
+def test_list_metrics():
+    truth = np.zeros(3, int), np.array([0, 1, 2]), np.array([5.0, 4, 3])
+    found = measure_lists(np.array([[1, 2]]), *truth, catalogue=4)
+    assert found == pytest.approx(
+        {"precision_at_2": 1, "recall_at_2": 2 / 3, "ndcg_at_2": 0.7832, "coverage": 0.5}, abs=1e-4
+    )
+    assert (
+        measure_lists(np.array([[-1, -1]]), np.zeros(1, int), np.array([-1]), np.ones(1), 4)["precision_at_2"]
+        == 0
+    )
+
+
+def test_bayes_knows_how_unsure_it_is():
+    fitted = fit(TRAIN, algorithm="bayes")
+    answers = fitted.predict_table(TEST["user"], TEST["item"])
+    assert (
+        abs(answers["prediction"] - TEST["rating"].to_numpy()) < 1.645 * answers["uncertainty"]
+    ).mean() == pytest.approx(0.9, abs=0.04)
+    assert fitted.predict_table(["new"], ["new"])["uncertainty"][0] > answers["uncertainty"].quantile(0.9)
+
+
+def test_one_thread_and_two_agree_and_no_service_is_imported(monkeypatch):
+    script = """
+import sys
+from fitmill.ratings import fit
+from fitmill.ratings.sample import generate_ratings
+frame = generate_ratings(2000, 500, 150_000)
+for options in ({"algorithm": "sgd", "ranking": True}, {"algorithm": "bayes", "iterations": 10}):
+    model = fit(frame, **options)
+    print(model.predict(frame.user, frame.item).sum(), model.recommend().score.sum())
+assert not {"prefect", "mlflow"} & set(sys.modules)
+"""
+    outputs = []
+    for threads in "12":
+        monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+        outputs.append(
+            subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+        )
+    assert outputs[0] == outputs[1] != ""

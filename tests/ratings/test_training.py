@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fitmill.core.grid import rank_cells
+from fitmill.ratings import trial as planning
+from fitmill.ratings.baselines import reason_to_skip
+from fitmill.ratings.diagnosis import diagnose
+from fitmill.ratings.evaluation import measure_baselines, pair_up
+from fitmill.ratings.sample import generate_ratings
+from fitmill.ratings.settings import ModelSettings, RatingsSplit
+from fitmill.ratings.splitting import list_folds, split_ratings, take_fold
+from fitmill.ratings.training import merge_folds, run_trial
+from fitmill.ratings.trial import Trial, plan_trials
+from harness import as_ratings, message, triples
+
+FRAME = generate_ratings(150, 100, 5000)
+TRAIN, VALIDATION = as_ratings(FRAME[:4000]).centered(), as_ratings(FRAME[4000:])
+OVERFITS = {
+    "algorithm": "sgd",
+    "factors": 50,
+    "learning_rate": 0.02,
+    "regularization": 0,
+    "schedule": "constant",
+}
+
+
+def fitted(**settings):
+    return run_trial(TRAIN, Trial(**settings), VALIDATION)
+
+
+@pytest.mark.parametrize("algorithm", ["gd", "user_sgd", "sgd", "als", "bayes"])
+def test_one_fit_serves_every_iteration_count(algorithm):
+    numbers = {"algorithm": algorithm, "factors": 4, "learning_rate": 0.002, "regularization": 0.1}
+    together = fitted(**numbers, iterations=[3, 11, 30]).cells
+    assert together == [fitted(**numbers, iterations=[count]).cells[0] for count in (3, 11, 30)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"factors": 5}, {"learning_rate": 0.03}, {"regularization": 0.2}, {"biases": False}, {"seed": 1},
+     {"schedule": "constant"}, {"start_deviation": 0.2}],
+)  # fmt: skip
+def test_each_setting_matters(change):
+    base = {"algorithm": "sgd", "factors": 4, "learning_rate": 0.02, "regularization": 0.1, "iterations": [5]}
+    assert fitted(**base | change).cells[0].validation != fitted(**base).cells[0].validation
+
+
+def test_a_diverged_fit_stops_early_and_keeps_its_earlier_cells():
+    fit = fitted(algorithm="gd", factors=2, learning_rate=0.02, regularization=0, iterations=[1, 1_000_000])
+    assert [cell.diverged for cell in fit.cells] == [False, True] and len(fit.curve) < 50
+
+
+def test_early_stopping_keeps_the_best_iteration():
+    stopped, whole = (
+        fitted(**OVERFITS, iterations=[300], early_stopping=3),
+        fitted(**OVERFITS, iterations=[300]),
+    )
+    assert len(stopped.curve) < 100
+    assert (
+        stopped.cells[0].validation["rmse"]
+        == stopped.curve["validation_rmse"].min()
+        < whole.cells[0].validation["rmse"]
+    )
+
+
+def test_the_diagnosis_names_the_cause_and_the_setting():
+    trials = [Trial(**OVERFITS, iterations=[300]), Trial(**OVERFITS | {"learning_rate": 9}, iterations=[300])]
+    fits = [run_trial(TRAIN, trial, VALIDATION) for trial in trials]
+    ranked = rank_cells([fit.cells[0] for fit in fits], "rmse", "")
+    notes = " ".join(diagnose(trials, [fit.curve for fit in fits], ranked, "rmse"))
+    assert all(words in notes for words in ("Diverged", "Without a penalty", "overfits", "early_stopping"))
+    calm = Trial(algorithm="bayes", factors=4, iterations=[100])
+    fit = run_trial(TRAIN, calm, VALIDATION)
+    assert diagnose([calm], [fit.curve], fit.cells, "rmse") == []
+
+
+def test_cross_validation_holds_each_row_out_once_and_reports_the_spread():
+    ratings, settings = as_ratings(FRAME), RatingsSplit(folds=4)
+    parts = split_ratings(ratings, settings, 0)
+    folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings)]
+    assert sorted(row for _, held in folds[1:] for row in triples(held)) == triples(folds[0][0])
+    trial = Trial(algorithm="als", factors=3, regularization=0.1, iterations=[3])
+    cells = [run_trial(train.centered(), trial, held).cells for train, held in folds]
+    scores, (merged,) = [fold[0].validation["mae"] for fold in cells[1:]], merge_folds(cells)
+    assert (merged.validation["mae"], merged.validation["mae_spread"]) == pytest.approx(
+        (np.mean(scores), np.std(scores, ddof=1))
+    )
+
+
+def test_a_time_split_trains_on_the_past_and_needs_times():
+    ratings = as_ratings(FRAME)
+    train, validation = take_fold(ratings, split_ratings(ratings, RatingsSplit(kind="time"), 0), 0)
+    assert train.times.max() < validation.times.min() and len(train) + len(validation) == 4000
+    assert "data.time" in message(
+        split_ratings, as_ratings(FRAME.drop(columns="timestamp")), RatingsSplit(kind="time"), 0
+    )
+
+
+def test_pairs_of_a_test_file_never_train():
+    ratings, test = as_ratings(FRAME), as_ratings(FRAME[:500].assign(rating=3))
+    train, _ = take_fold(ratings, split_ratings(ratings, RatingsSplit(), 0, test), None)
+    assert triples(train) == triples(as_ratings(FRAME[500:]))
+
+
+def test_auto_says_when_it_leaves_bayes_out(monkeypatch):
+    def plan(**settings):
+        trials, notes = plan_trials(TRAIN, ModelSettings.parse(settings), 0, validated=True)
+        return [trial.algorithm for trial in trials], " ".join(notes)
+
+    assert plan() == (["sgd"] * 3 + ["bayes"], "")
+    assert plan(factors=[2, 4], regularization=[0.1, 0.2], learning_rate=0.1)[0] == ["sgd"] * 4
+    assert "model.factors" in plan(factors=2)[1]
+    monkeypatch.setattr(planning, "BAYES_MOST_RATINGS", 100)
+    assert "bayes" not in plan()[0] and "model.algorithm=bayes" in plan()[1]
+
+
+def test_every_model_is_scored_on_the_same_rows_with_warm_and_cold_apart():
+    train, test = as_ratings(FRAME[:4000]), FRAME[4000:4004].copy()
+    test.loc[4003, "item"] = 9999
+    scores, _ = measure_baselines(
+        ["mean", "biases", "knn", "svd"], train, pair_up(train, as_ratings(test), None), 0
+    )
+    assert len(scores) == 4
+    for metrics in scores.values():
+        assert metrics["mae"] == pytest.approx((3 * metrics["mae_warm"] + metrics["mae_cold"]) / 4)
+
+
+def test_knn_on_many_users_is_skipped_with_the_reason():
+    users = np.arange(140_000) // 2
+    crowd = as_ratings(pd.DataFrame({"user": users, "item": np.arange(140_000) % 2, "rating": 1 + users % 5}))
+    assert "comparisons" in reason_to_skip("knn", crowd) and reason_to_skip("knn", TRAIN) is None
