@@ -43,6 +43,7 @@ def launch(workspace: Workspace, flow: Flow, job: Job, again: UUID | None = None
 
 def _reopen(client: SyncPrefectClient, flow_run_id: UUID, labels: dict[str, Any]) -> FlowRun | None:
     try:
+        client.read_flow_run(flow_run_id)
         client.update_flow_run_labels(flow_run_id, labels)
         client.set_flow_run_state(flow_run_id, Pending(name=STARTING), force=True)
         return client.read_flow_run(flow_run_id)

@@ -66,7 +66,9 @@ class Run:
     scheduled: bool
     steps: list[Step] = field(default_factory=list)
 
-    def record(self, step: Step) -> Step:
+    def record(self, result: Step | State) -> Step:
+        """A task that returns a state hands over that state, and not its data."""
+        step: Step = result if isinstance(result, Step) else result.result()
         self.steps.append(step)
         with self.workspace.step_list(self.tracked.run_id).open("a") as file:
             print(step.folder.relative_to(self.workspace.steps).as_posix(), file=file)

@@ -83,7 +83,7 @@ class Shell:
         out, err = process.communicate(timeout=900)
         self.started.remove(process)
         assert process.returncode == status, err
-        assert "Traceback" not in err
+        assert "Traceback" not in err, err
         return subprocess.CompletedProcess(arguments, status, out, err)
 
     def json(self, *arguments, env=None):

@@ -1,5 +1,6 @@
 """What `train`, `rerun` and `demo` share: start the services, run a flow, show its outcome."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,6 +54,7 @@ def services(
     workspace: Workspace, pipeline: Pipeline | None = None, *, announce: bool = True
 ) -> Iterator[None]:
     """Prefect, with the runs of dead processes closed. The imports run while its server starts."""
+    logging.raiseExceptions = False  # A log line that cannot reach the server is not worth a traceback.
     with use_prefect(workspace) as is_new:
         if is_new and announce:
             say(

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -21,30 +20,22 @@ IDLE_SECONDS = float(os.environ.get("FITMILL_IDLE_MINUTES", 15)) * 60
 
 def _prefect_app(workspace: Workspace) -> ASGIApp:
     from prefect.server.api.server import create_app
-
-    database = workspace.state("prefect") / "prefect.db"
-    if not database.exists():
-        _create_prefect_database(database)
-    return create_app(final=True)
-
-
-def _create_prefect_database(database: Path) -> None:
-    """Under another name until it is whole, since a migration that is cut short cannot be resumed."""
     from prefect.server.database import provide_database_interface
-    from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL, temporary_settings
-
-    draft = database.with_name("draft.db")
-    for leftover in (*database.parent.glob("draft.db*"), *database.parent.glob("prefect.db-*")):
-        leftover.unlink()
 
     async def migrate() -> None:
         interface = provide_database_interface()
         await interface.create_db()
         await (await interface.engine()).dispose()
 
-    with temporary_settings({PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{draft}"}):
+    # A first migration that is cut short cannot be resumed, so a mark stands until it is through.
+    home = workspace.state("prefect")
+    if (unfinished := home / "unfinished").exists() or not (home / "prefect.db").exists():
+        unfinished.touch()
+        for leftover in home.glob("prefect.db*"):
+            leftover.unlink()
         asyncio.run(migrate())
-    draft.rename(database)
+        unfinished.unlink()
+    return create_app(final=True)
 
 
 def _mlflow_app(workspace: Workspace) -> ASGIApp:

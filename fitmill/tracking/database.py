@@ -74,7 +74,7 @@ def connect(workspace: Workspace) -> "MlflowClient":
     """A client for the workspace, whose database is made on first use."""
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # Its errors are raised as well as logged.
     if uri := team_uri():
         if is_served():
             require_reachable(f"{uri.rstrip('/')}/health", "MLflow", "MLFLOW_TRACKING_URI")

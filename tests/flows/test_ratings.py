@@ -17,7 +17,7 @@ from harness import QUICK, ran, serving, sets, wait_for
 
 pytestmark = pytest.mark.xdist_group("ratings")
 SCRIPT = "<script>alert(1)</script>"
-FRAME = generate_ratings(150, 80, 6000).astype({"user": str, "item": str})
+FRAME = generate_ratings(150, 120, 6000).astype({"user": str, "item": str})
 FRAME["user"] = FRAME["user"].replace({"1": "007", "2": "NA"})
 FRAME["item"] = FRAME["item"].replace(
     dict(zip(FRAME["item"].value_counts().index, [SCRIPT, "=1+1", "O'Brien", "$a$"], strict=False))
@@ -37,7 +37,7 @@ def trained(shared):
 
 def test_the_result_has_the_promised_shape(trained):
     assert trained["rows"] == {"read": 6000, "kept": 6000, "dropped": {}}
-    assert (trained["users"], trained["items"], trained["device"]) == (150, 80, "cpu")
+    assert (trained["users"], trained["items"], trained["device"]) == (150, 120, "cpu")
     assert (
         trained["metrics"]["rmse"]
         < trained["baselines"]["biases"]["rmse"]
