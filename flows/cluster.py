@@ -1,6 +1,8 @@
 """Dask as the executor of a grid's fits."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from distributed import Client
 from prefect_dask import DaskTaskRunner
@@ -12,7 +14,14 @@ from fitmill.services.daemons import HOST, ServiceError
 CONNECT_SECONDS = 5
 
 
-def dask_runner(settings: RunSettings) -> DaskTaskRunner:
+@contextmanager
+def dask_runner(settings: RunSettings) -> Iterator[DaskTaskRunner]:
+    """A runner whose client is the current one, which a partitioned run uses directly."""
+    with _connect(settings) as runner, runner.client.as_current():
+        yield runner
+
+
+def _connect(settings: RunSettings) -> DaskTaskRunner:
     """Workers read and write steps in the shared workspace. Only the flow's own process talks to MLflow."""
     if not settings.address:
         threads = str(max(1, thread_count() // settings.workers))

@@ -31,7 +31,6 @@ class Inputs(NamedTuple):
     data: list[Source]
     test: Source | None
     items: Source | None
-    title: str
 
 
 @contextlib.contextmanager
@@ -57,6 +56,8 @@ def tracked_run(
     workspace: Workspace, pipeline: Pipeline, job: Job, settings: PipelineSettings, prefix: str = ""
 ) -> Iterator[tuple[Run, Inputs]]:
     paths = job.data_paths(workspace)
+    if pipeline == "ratings" and len(paths) != 1:
+        raise InputError(f"The ratings flow takes one file, and {job.data[0]} matches {len(paths)}.")
     title = f"{prefix}{name_some((path.name for path in paths), 2)}"
     with claimed(workspace) as flow_run:
         parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
@@ -68,14 +69,14 @@ def tracked_run(
             tags.FLOW_RUN_URL: here,
             tags.DESCRIPTION: f"[This run in Prefect]({here})",
         }
-        tracked = TrackedRun.open(workspace, settings.name, f"{title} {flow_run.name}", marks, parameters)
-        run = Run(workspace, tracked, job.forced_steps(pipeline), flow_run.auto_scheduled)
+        tracked = TrackedRun.open(workspace, settings.name, title, marks, parameters)
+        run = Run(workspace, tracked, title, job.forced_steps(pipeline), flow_run.auto_scheduled)
         try:
             _link_to_mlflow(flow_run, tracked)
             test, items = (
                 Source.of(workspace.root / name) if name else None for name in (job.test, job.items)
             )
-            inputs = Inputs([Source.of(path) for path in paths], test, items, f"{settings.name}: {title}")
+            inputs = Inputs([Source.of(path) for path in paths], test, items)
             _log_lineage(tracked, inputs.data, test)
             yield run, inputs
         except BaseException as error:
@@ -89,9 +90,8 @@ def tracked_run(
 
 
 def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
-    there = (
-        f"{database.ui_url(tracked.workspace)}/#/experiments/{tracked.experiment_id}/runs/{tracked.run_id}"
-    )
+    page = f"experiments/{tracked.experiment_id}/runs/{tracked.run_id}?{database.TRAINING_VIEW}"
+    there = f"{database.ui_url(tracked.workspace)}/#/{page}"
     with get_client(sync_client=True) as client:
         client.update_flow_run_labels(flow_run.id, {"mlflow.run_id": tracked.run_id, "mlflow.url": there})
         if flow_run.run_count <= 1:
@@ -115,10 +115,10 @@ def _log_lineage(tracked: TrackedRun, data: Sequence[Source], test: Source | Non
     tracked.log_sources([test] if test else [], "test")
 
 
-def executor(settings: RunSettings, threads: int) -> TaskRunner:
-    """Where the grid's fits run. `threads` is how many may run at once in this process."""
+def executor(settings: RunSettings, threads: int) -> contextlib.AbstractContextManager[TaskRunner | None]:
+    """Where the grid's fits run: nowhere else, for one thread. `threads` may run at once in this process."""
     if settings.executor == "threads":
-        return ThreadPoolTaskRunner(max_workers=threads)
+        return ThreadPoolTaskRunner(max_workers=threads) if threads > 1 else contextlib.nullcontext()
     try:
         from fitmill.flows.cluster import dask_runner
     except ModuleNotFoundError:

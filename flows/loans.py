@@ -8,9 +8,10 @@ from fitmill.flows.job import Job
 from fitmill.flows.lifecycle import executor, tracked_run
 from fitmill.loans.device import choose_device
 from fitmill.loans.settings import LoansSettings
+from fitmill.loans.trial import Trial
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks import loans as steps
-from fitmill.tasks.grid import read_leaderboard
+from fitmill.tasks.grid import read_leaderboard, read_trials
 from fitmill.tasks.registration import Made, Outcome, register
 
 
@@ -19,43 +20,41 @@ def train_loans(job: Job) -> Outcome:
     """From loan files to a registered model."""
     workspace = Workspace.locate()
     settings = job.load_settings(workspace, LoansSettings)
-    label, columns, seed = settings.label, settings.columns, settings.seed
-    with tracked_run(workspace, "loans", job, settings, prefix="LEAKY " * columns.leaky) as (run, inputs):
-        has_gpu, reading = (
-            choose_device(settings.device) == "cuda",
-            (settings.data.for_reader(), label, columns),
-        )
+    label, columns, seed, spread = settings.label, settings.columns, settings.seed, settings.run
+    piece_mib, sample_rows = (spread.piece_mib, spread.sample_rows) if spread.partitioned else (None, None)
+    with (
+        tracked_run(workspace, "loans", job, settings, prefix="LEAKY " * columns.leaky) as (run, inputs),
+        executor(spread, threads=1) as runner,  # XGBoost uses every core itself.
+    ):
+        has_gpu = choose_device(settings.device) == "cuda"
+        sources = [(source.path.name * (len(inputs.data) > 1), source) for source in inputs.data]
         raws = [
-            steps.ingest(run, source, *reading, label=source.path.name * (len(inputs.data) > 1))
-            for source in inputs.data
+            steps.ingest(run, source, settings.data.for_reader(), label, columns, piece_mib, label=name)
+            for name, source in sources + ([("test", inputs.test)] if inputs.test else [])
         ]
-        test = inputs.test and steps.ingest(run, inputs.test, *reading, label="test")
-        cleaned = steps.clean(run, raws, test, settings.task, label, columns, settings.data.max_rejected)
-        parts = steps.split(run, cleaned, settings.split, seed)
-        encoded = steps.one_hot(run, cleaned, parts, columns.include)
-        matrices = steps.dmatrix(run, cleaned, parts, encoded)
-        planned = steps.plan(run, cleaned, encoded, settings.boosting(), has_gpu, seed)
-        with executor(settings.run, threads=1) as runner:  # XGBoost uses every core itself.
-            fits = steps.train.each(
-                run, runner, {trial.name: (matrices, encoded, trial) for trial in steps.read_trials(planned)}
-            )
-        chosen = steps.choose(run, fits, settings.deciding_metric)
-        best_fit = fits[read_leaderboard(chosen).cells[0].trial]
-        evaluated = steps.evaluate(
+        cleaned = steps.clean(
             run,
-            cleaned,
-            parts,
-            encoded,
-            planned,
-            chosen,
-            best_fit,
-            settings.baselines,
-            settings.loss_given_default,
-            seed,
+            raws,
+            bool(inputs.test),
+            settings.task,
+            label,
+            columns,
+            settings.data.max_rejected,
+            sample_rows,
+        )
+        parts = steps.split(run, cleaned, settings.split, seed)
+        prepared = steps.Prepared(cleaned, parts, steps.one_hot(run, cleaned, parts, columns.include))
+        matrices = steps.dmatrix(run, prepared)
+        planned = steps.plan(run, prepared, settings.boosting(), has_gpu, seed)
+        calls = {trial.name: (prepared, matrices, trial) for trial in read_trials(planned, Trial)}
+        # A partitioned fit takes the whole cluster, so this process runs them in turn.
+        fits = steps.train.each(run, None if spread.partitioned else runner, calls)
+        chosen = steps.choose(run, fits, settings.deciding_metric)
+        best = fits[read_leaderboard(chosen).cells[0].trial]
+        evaluated = steps.evaluate(
+            run, prepared, planned, chosen, best, settings.baselines, settings.loss_given_default, seed
         )
         final = steps.refit(run, cleaned, planned, evaluated, settings.refit)
-        report = steps.report(
-            run, inputs.title, cleaned, parts, planned, chosen, evaluated, settings.for_report()
-        )
-        score_champion = partial(steps.score_champion, [*raws, *([test] if test else [])], cleaned, parts)
-        return register(run, settings, Made(cleaned, chosen, evaluated, final, report), score_champion)
+        report = steps.report(run, run.title, prepared, planned, chosen, evaluated, settings.for_report())
+        made = Made(cleaned, chosen, evaluated, final, report)
+        return register(run, settings, made, partial(steps.score_champion, raws, prepared))

@@ -4,16 +4,17 @@ from functools import partial
 
 from prefect import flow
 
-from fitmill.core.errors import InputError
 from fitmill.core.parallel import thread_count
 from fitmill.flows.job import Job
 from fitmill.flows.lifecycle import executor, tracked_run
 from fitmill.ratings.settings import RatingsSettings
 from fitmill.ratings.splitting import list_folds
+from fitmill.ratings.trial import Trial
 from fitmill.storage.files import read_json
+from fitmill.storage.steps import Source, Step
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks import ratings as steps
-from fitmill.tasks.grid import read_leaderboard
+from fitmill.tasks.grid import read_leaderboard, read_trials
 from fitmill.tasks.registration import Made, Outcome, register
 
 SIDE_BY_SIDE_RATINGS = 3_000_000
@@ -27,47 +28,38 @@ def train_ratings(job: Job) -> Outcome:
     settings = job.load_settings(workspace, RatingsSettings)
     data, seed, scale, metric = settings.data, settings.seed, settings.data.scale, settings.metric
     with tracked_run(workspace, "ratings", job, settings) as (run, inputs):
-        if len(inputs.data) != 1:
-            raise InputError(f"The ratings flow takes one file, and was given {len(inputs.data)}.")
-        cleaned = steps.clean(run, steps.ingest(run, inputs.data[0], data.for_reader()), inputs.items, data)
-        test = inputs.test and steps.clean(
-            run, steps.ingest(run, inputs.test, data.for_reader(), label="test"), None, data, label="test"
-        )
-        size = read_json(cleaned.folder / "ratings.json")
+
+        def read(source: Source, items: Source | None, label: str) -> Step:
+            return steps.clean(
+                run, steps.ingest(run, source, data.for_reader(), label=label), items, data, label=label
+            )
+
+        cleaned = read(inputs.data[0], inputs.items, "")
+        test = read(inputs.test, None, "test") if inputs.test else None
         parts = steps.split(run, cleaned, test, settings.split, seed)
         folds = {
             label: steps.center(run, cleaned, parts, fold, settings.model.center, label=label)
-            for fold in list_folds(settings.split)
-            for label in [f"fold {fold + 1}" if settings.split.folds > 1 and fold is not None else ""]
+            for label, fold in list_folds(settings.split).items()
         }
         planned = steps.plan(run, list(folds.values()), settings.model, seed)
+        trials, size = read_trials(planned, Trial), read_json(cleaned.folder / "ratings.json")
         calls = {
-            f"{trial.name} {label}": (fold, trial, metric, scale)
-            for trial in steps.read_trials(planned)
-            for label, fold in folds.items()
+            f"{trial.name} {label}": (folds[label], trial, metric, scale)
+            for trial in trials
+            for label in folds
         }
         with executor(settings.run, thread_count() if size["rows"] < SIDE_BY_SIDE_RATINGS else 1) as runner:
-            done = steps.train.each(run, runner, calls)
-        fits = [done[start : start + len(folds)] for start in range(0, len(done), len(folds))]
+            done = iter(steps.train.each(run, runner, calls))
+        fits = [[next(done) for _ in folds] for _ in trials]
         chosen = steps.choose(run, planned, fits, metric)
-        best_fit, last_fold = fits[read_leaderboard(chosen).cells[0].trial][-1], list(folds.values())[-1]
-        ranked = (
-            steps.rank(run, last_fold, best_fit, settings.ranking, seed) if settings.ranking.enabled else None
-        )
-        evaluated = steps.evaluate(
-            run, cleaned, parts, planned, chosen, ranked, settings.baselines, scale, seed
-        )
-        final = steps.refit(
-            run, cleaned, planned, evaluated, ranked, settings.refit and not test, scale, seed
-        )
-        report = steps.report(
-            run, inputs.title, cleaned, parts, planned, chosen, evaluated, final, settings.for_report()
-        )
-        return register(
-            run,
-            settings,
+        best = list(folds.values())[-1], fits[read_leaderboard(chosen).cells[0].trial][-1]
+        ranked = steps.rank(run, *best, settings.ranking, seed) if settings.ranking.enabled else None
+        choice = steps.Choice(cleaned, parts, planned, chosen, ranked)
+        evaluated = steps.evaluate(run, choice, settings.baselines, scale, seed)
+        final = steps.refit(run, choice, evaluated, settings.refit and not test, scale, seed)
+        report = steps.report(run, run.title, choice, evaluated, final, settings.for_report())
+        made, score_champion = (
             Made(cleaned, chosen, evaluated, final, report),
             partial(steps.score_champion, parts),
-            users=size["users"],
-            items=size["items"],
         )
+        return register(run, settings, made, score_champion, users=size["users"], items=size["items"])

@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,34 +14,45 @@ from fitmill.core.split import TEST
 from fitmill.ratings import cleaning, names, ranking, splitting, training
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.diagnosis import diagnose
-from fitmill.ratings.evaluation import TestPairs, measure_baselines, pair_up, squared_errors
+from fitmill.ratings.evaluation import measure_baselines, pair_up
 from fitmill.ratings.factors import Factors
+from fitmill.ratings.metrics import clip
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import Baseline, DataSettings, ModelSettings, RankingSettings, RatingsSplit
 from fitmill.ratings.trial import Trial, plan_trials
 from fitmill.reports import progress
 from fitmill.storage import tables
+from fitmill.storage.delimited import Request
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.models import load_factors, load_ratings_model, save_factors, save_ratings_model
 from fitmill.storage.steps import Source, Step
 from fitmill.tasks import grid
 from fitmill.tasks.batch import read_items_file
-from fitmill.tasks.registration import write_evaluation
 from fitmill.tasks.step import step
 
 Scale = tuple[float, float] | None
 
 
+class Choice(NamedTuple):
+    """The steps up to the choice of a winner."""
+
+    cleaned: Step
+    parts: Step
+    planned: Step
+    chosen: Step
+    ranked: Step | None
+
+
 @step("ingest")
 def ingest(out: Path, source: Source, data: FileSettings) -> None:
     """Read the file's cells."""
-    grid.ingest_file(out, source, data, names.KNOWN)
+    grid.ingest_file(out, source, data, Request(names.KNOWN))
 
 
 @step("clean")
 def clean(out: Path, raw: Step, items: Source | None, data: DataSettings) -> None:
     """Melt a wide sheet, and keep one rating per user and item."""
-    ratings, account, titles = cleaning.clean(tables.read_step_cells(raw.folder), data)
+    ratings, account, titles = cleaning.clean(tables.read_step_cells(grid.list_pieces(raw)[0]), data)
     if items:
         titles = read_items_file(items.path)
     tables.write_ratings(out, ratings)
@@ -55,22 +66,17 @@ def split(out: Path, cleaned: Step, test: Step | None, split: RatingsSplit, seed
     ratings = tables.read_ratings(cleaned.folder, with_times=split.kind == "time")
     given = tables.read_ratings(test.folder) if test else None
     parts = splitting.split_ratings(ratings, split, seed, given)
-    tables.write_table(out / "parts.parquet", {"part": parts})
     tables.write_ratings(out / "test", given or replace(ratings, times=None).select(parts == TEST))
     shared = int((parts == TEST).sum()) if given else 0
-    write_json(
-        out / "notes.json", [f"{shared:,} ratings are in the test file too, and do not train."] * bool(shared)
+    grid.write_parts(
+        out, parts, [f"{shared:,} ratings are in the test file too, and do not train."] * bool(shared)
     )
-
-
-def _read_parts(parts: Step) -> np.ndarray:
-    return tables.read_column(parts.folder / "parts.parquet", "part")
 
 
 @step("center")
 def center(out: Path, cleaned: Step, parts: Step, fold: int | None, centered: bool) -> None:
     """Take a fold's training rows, less their mean, and its validation rows."""
-    train, validation = splitting.take_fold(tables.read_ratings(cleaned.folder), _read_parts(parts), fold)
+    train, validation = splitting.take_fold(tables.read_ratings(cleaned.folder), grid.read_parts(parts), fold)
     tables.write_ratings(out / "train", train.centered() if centered else train)
     tables.write_ratings(out / "validation", validation)
 
@@ -82,12 +88,8 @@ def plan(out: Path, folds: list[Step], model: ModelSettings, seed: int) -> None:
     trials, notes = plan_trials(
         tables.read_ratings(folds[0].folder / "train"), model, seed, validated=validated
     )
-    write_json(out / "trials.json", [trial.model_dump(mode="json") for trial in trials])
-    write_json(out / "notes.json", notes)
-
-
-def read_trials(planned: Step) -> list[Trial]:
-    return [Trial.model_validate(stored) for stored in read_json(planned.folder / "trials.json")]
+    grid.write_trials(out, trials)
+    grid.write_notes(out, notes)
 
 
 @step("train")
@@ -111,7 +113,7 @@ def choose(out: Path, planned: Step, fits: list[list[Step]], metric: str) -> Non
         cells += training.merge_folds(fold_cells)
         curves.append(training.merge_curves(fold_curves))
     ranked = rank_cells(cells, metric, training.ADVICE)
-    notes = read_json(planned.folder / "notes.json") + diagnose(read_trials(planned), curves, ranked, metric)
+    notes = grid.read_notes(planned) + diagnose(grid.read_trials(planned, Trial), curves, ranked, metric)
     grid.write_leaderboard(out, Leaderboard(cells=ranked, metric=metric, notes=notes), curves)
 
 
@@ -125,139 +127,104 @@ def rank(out: Path, fold: Step, fit: Step, rankers: RankingSettings, seed: int) 
     write_json(out / "ranker.json", {"name": name, "settings": rankers.model_dump(), "validation": scores})
 
 
-def _finish(
-    ratings: Ratings, factors: Factors, cleaned: Step, ranked: Step | None, scale: Scale, seed: int
-) -> RatingsModel:
+def _read_ranker(ranked: Step) -> tuple[str, RankingSettings]:
+    stored = read_json(ranked.folder / "ranker.json")
+    return stored["name"], RankingSettings.parse(stored["settings"])
+
+
+def _finish(ratings: Ratings, factors: Factors, choice: Choice, scale: Scale, seed: int) -> RatingsModel:
     ranker = None
-    if ranked:
-        chosen = read_json(ranked.folder / "ranker.json")
-        ranker = ranking.fit_ranker(
-            chosen["name"], ratings, factors, RankingSettings.parse(chosen["settings"]), seed
-        )
-    return RatingsModel(ratings, factors, scale or ratings.scale, ranker, tables.read_titles(cleaned.folder))
+    if choice.ranked:
+        name, settings = _read_ranker(choice.ranked)
+        ranker = ranking.fit_ranker(name, ratings, factors, settings, seed)
+    return RatingsModel(
+        ratings, factors, scale or ratings.scale, ranker, tables.read_titles(choice.cleaned.folder)
+    )
 
 
 @step("evaluate")
-def evaluate(
-    out: Path,
-    cleaned: Step,
-    parts: Step,
-    planned: Step,
-    chosen: Step,
-    ranked: Step | None,
-    baselines: list[Baseline],
-    scale: Scale,
-    seed: int,
-) -> None:
+def evaluate(out: Path, choice: Choice, baselines: list[Baseline], scale: Scale, seed: int) -> None:
     """Fit the winner on training and validation rows, and score it and the baselines on the test rows."""
-    rows, test = (
-        tables.read_ratings(cleaned.folder).select(_read_parts(parts) != TEST),
-        tables.read_ratings(parts.folder / "test"),
-    )
-    board = grid.read_leaderboard(chosen)
-    factors, place = training.fit_best(
-        rows, read_trials(planned), board.cells, progress.reporter(board.cells[0].iterations)
-    )
-    model, pairs = _finish(rows, factors, cleaned, ranked, scale, seed), pair_up(rows, test, scale)
+    rows = tables.read_ratings(choice.cleaned.folder).select(grid.read_parts(choice.parts) != TEST)
+    test, board = tables.read_ratings(choice.parts.folder / "test"), grid.read_leaderboard(choice.chosen)
+    trials, report = grid.read_trials(choice.planned, Trial), progress.reporter(board.cells[0].iterations)
+    factors, place = training.fit_best(rows, trials, board.cells, report)
+    model, pairs = _finish(rows, factors, choice, scale, seed), pair_up(rows, test, scale)
     scores, notes = measure_baselines(baselines, rows, pairs, seed)
     if place:
         notes.append(
             f"{board.cells[0].name} diverged once the validation rows were added, so a later cell wins."
         )
-    if pairs.cold.any():
+    if cold := pairs.cold.sum():
         notes.append(
-            f"{pairs.cold.sum():,} of {len(test):,} test rows are cold: their user or item has no training "
-            "rating."
+            f"{cold:,} of {len(test):,} test rows are cold: their user or item has no training rating."
         )
     lists = {}
-    if ranked and model.ranker:
-        settings = RankingSettings.parse(read_json(ranked.folder / "ranker.json")["settings"])
+    if choice.ranked and model.ranker:
+        settings = _read_ranker(choice.ranked)[1]
         rankers = (model.ranker, ranking.fit_ranker("popularity", rows, None, settings, seed))
         lists = {
             ranker.name: found
             for ranker in rankers
             if (found := ranking.judge_lists(ranker, rows, test, settings))
         }
+    predictions = clip(factors.score(pairs.users, pairs.items), pairs.scale)
     evaluation = Evaluation(
         winner=board.cells[place],
-        metrics=pairs.measure(factors.score(pairs.users, pairs.items)),
+        metrics=pairs.measure(predictions),
         baselines=scores,
         headline_metric=board.metric,
+        train_rows=len(rows),
         test_rows=len(test),
         notes=notes,
         lists=lists,
     )
     save_ratings_model(out / "evaluated" / "model", model)
-    losses, plain = squared_errors(factors, pairs), np.square(test.values - rows.mean)
-    write_evaluation(out, evaluation, rows.identities(), losses, plain, "squared error")
+    losses, plain = np.square(predictions - test.values), np.square(test.values - rows.mean)
+    grid.write_evaluation(out, evaluation, rows.identities(), losses, plain, "squared error")
 
 
 @step("refit")
-def refit(
-    out: Path,
-    cleaned: Step,
-    planned: Step,
-    evaluated: Step,
-    ranked: Step | None,
-    refit: bool,
-    scale: Scale,
-    seed: int,
-) -> None:
+def refit(out: Path, choice: Choice, evaluated: Step, refit: bool, scale: Scale, seed: int) -> None:
     """Fit the winner on all rows, or keep the evaluated model."""
     evaluation, factors, notes = grid.read_evaluation(evaluated), None, []
     if refit and evaluation.test_rows:
-        rows, winner = tables.read_ratings(cleaned.folder), evaluation.winner
-        factors = training.fit_cell(rows, read_trials(planned), winner, progress.reporter(winner.iterations))
-        if factors:
-            save_ratings_model(out / "model", _finish(rows, factors, cleaned, ranked, scale, seed))
+        rows, winner = tables.read_ratings(choice.cleaned.folder), evaluation.winner
+        if factors := training.fit_cell(
+            rows, grid.read_trials(choice.planned, Trial), winner, progress.reporter(winner.iterations)
+        ):
+            save_ratings_model(out / "model", _finish(rows, factors, choice, scale, seed))
         else:
             notes.append(
-                f"{winner.name} diverged on all rows, so the model is the evaluated one, without the test "
-                "rows."
+                f"{winner.name} diverged on all rows, so the model is the one without the test rows."
             )
     if not factors:
         shutil.copytree(evaluated.folder / "evaluated" / "model", out / "model")
-    write_json(out / "notes.json", notes)
+    grid.write_notes(out, notes)
 
 
 @step("report")
 def report(
-    out: Path,
-    title: str,
-    cleaned: Step,
-    parts: Step,
-    planned: Step,
-    chosen: Step,
-    evaluated: Step,
-    final: Step,
-    settings: dict[str, Any],
+    out: Path, title: str, choice: Choice, evaluated: Step, final: Step, settings: dict[str, Any]
 ) -> None:
     """Write the HTML report."""
     from fitmill.reports import page, ratings  # matplotlib, which a reused report does not need.
 
-    board, evaluation = grid.read_leaderboard(chosen), grid.read_evaluation(evaluated)
-    notes = [
-        *read_json(parts.folder / "notes.json"),
-        *board.notes,
-        *evaluation.notes,
-        *read_json(final.folder / "notes.json"),
-    ]
-    trial_names, model = (
-        [trial.name for trial in read_trials(planned)],
+    board, evaluation = grid.read_leaderboard(choice.chosen), grid.read_evaluation(evaluated)
+    names, model = (
+        [trial.name for trial in grid.read_trials(choice.planned, Trial)],
         load_ratings_model(final.folder / "model"),
     )
-    sections = ratings.build_sections(board, grid.read_curves(chosen), trial_names, evaluation, model)
-    sections.append(page.data_section(tables.read_account(cleaned.folder)))
-    (out / "report.html").write_text(
-        page.render(title, evaluation, notes, sections, settings), encoding="utf-8"
-    )
-    write_json(out / "notes.json", notes)
+    sections = ratings.build_sections(board, grid.read_curves(choice.chosen), names, evaluation, model)
+    sections.append(page.data_section(tables.read_account(choice.cleaned.folder)))
+    notes = [*grid.read_notes(choice.parts), *board.notes, *evaluation.notes, *grid.read_notes(final)]
+    grid.write_report(out, page.render(title, evaluation, notes, sections, settings), notes)
 
 
 def score_champion(parts: Step, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """The identity of each test row, and the champion's loss on it."""
     test, champion = tables.read_ratings(parts.folder / "test"), load_ratings_model(folder)
-    pairs = TestPairs(
-        *test.indexed_by(champion.history.user_ids, champion.history.item_ids), test.values, champion.scale
+    users, items = test.indexed_by(champion.history.user_ids, champion.history.item_ids)
+    return test.identities(), np.square(
+        clip(champion.factors.score(users, items), champion.scale) - test.values
     )
-    return test.identities(), squared_errors(champion.factors, pairs)

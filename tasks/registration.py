@@ -14,12 +14,12 @@ from fitmill.core.errors import InputError
 from fitmill.core.promotion import Verdict, judge_challenger, judge_first, judge_size
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import PipelineSettings
-from fitmill.reports.tables import headline
-from fitmill.storage.files import read_json, replacing, write_json
+from fitmill.reports.tables import headline, label
+from fitmill.storage.files import read_json, replacing
 from fitmill.storage.models import read_description
 from fitmill.storage.steps import Step, digest_value
-from fitmill.storage.tables import read_account, read_column, write_table
-from fitmill.tasks.grid import read_curves, read_evaluation, read_leaderboard
+from fitmill.storage.tables import read_account, read_column
+from fitmill.tasks.grid import read_curves, read_evaluation, read_leaderboard, read_notes
 from fitmill.tasks.step import Run, retrying
 from fitmill.tracking import tags
 from fitmill.tracking.registry import add_version, as_markdown, log_model, promote, record_verdict
@@ -55,21 +55,6 @@ class Outcome:
     """The counts of users and items, for ratings."""
 
 
-def write_evaluation(
-    out: Path, evaluation: Evaluation, seen: np.ndarray, losses: np.ndarray, plain: np.ndarray, loss: str
-) -> None:
-    """`seen` identifies the rows that the evaluated model trained on; `plain` are the losses of their mean.
-
-    The folder `evaluated` is kept with the run: the refitted model has seen every row, so next week's
-    model is compared with this one.
-    """
-    seen.sort()
-    write_table(out / "evaluated" / "seen.parquet", {"identity": seen})
-    write_table(out / "losses.parquet", {"loss": losses, "plain": plain})
-    write_json(out / "loss.json", loss)
-    write_json(out / "evaluation.json", evaluation.model_dump(mode="json"))
-
-
 def register(
     run: Run, settings: PipelineSettings, made: Made, score_champion: ScoreChampion, **sizes: int
 ) -> Outcome:
@@ -79,7 +64,7 @@ def register(
         read_account(made.cleaned.folder),
         read_evaluation(made.evaluated),
     )
-    board, notes = read_leaderboard(made.chosen), read_json(made.report.folder / "notes.json")
+    board, notes = read_leaderboard(made.chosen), read_notes(made.report)
 
     def work(inputs: Made) -> tuple[Version, str, bool]:
         _log_results(run, made, account, board, evaluation)
@@ -162,6 +147,10 @@ def _log_results(run: Run, made: Made, account: Account, board: Leaderboard, eva
             if name in scores
         }
     run.tracked.log(metrics=metrics, marks=shared | {tags.WINNER: evaluation.winner.name})
+    if (name := evaluation.headline_metric) in metrics:
+        run.tracked.client.update_run(
+            run.tracked.run_id, name=f"{run.title}, {label(name)} {metrics[name]:.4f}"
+        )
     for path in (made.chosen.folder / "curves.parquet", made.evaluated.folder / "evaluation.json"):
         run.tracked.log_file(path)
 

@@ -5,8 +5,9 @@ import inspect
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
@@ -17,7 +18,9 @@ from pydantic import BaseModel
 from fitmill.reports import progress
 from fitmill.storage.steps import Source, Step, run_step
 from fitmill.storage.workspace import Workspace
-from fitmill.tracking.runs import TrackedRun
+
+if TYPE_CHECKING:
+    from fitmill.tracking.runs import TrackedRun  # Dask workers import this module, and need no MLflow.
 
 RETRY_DELAYS = [1.0, 4.0]
 _LASTING = {
@@ -60,7 +63,9 @@ class Run:
     """What a flow's steps share."""
 
     workspace: Workspace
-    tracked: TrackedRun
+    tracked: "TrackedRun"
+    title: str
+    """What the run is on, such as the name of its file."""
     forced: Sequence[str]
     """The kinds of step that run even if nothing has changed."""
     scheduled: bool
@@ -82,13 +87,13 @@ def _digests(value: Any) -> Iterator[str]:
         yield from (value.digest, value.path.name)
     elif isinstance(value, Step):
         yield value.digest
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         for item in value:
             yield from _digests(item)
 
 
 class StepTask:
-    """Arguments that are steps or sources, or lists of them, are the inputs; all others are the settings."""
+    """Arguments that are steps or sources, or hold some, are the inputs; all others are the settings."""
 
     def __init__(self, kind: str, fill: Callable[..., None]) -> None:
         self._kind, names = kind, list(inspect.signature(fill).parameters)[1:]
@@ -128,17 +133,20 @@ class StepTask:
     def __call__(self, run: Run, *arguments: Any, label: str = "") -> Step:
         return run.record(self._task(**self._parameters(run, label, arguments)))
 
-    def each(self, run: Run, runner: TaskRunner, calls: Mapping[str, Sequence[Any]]) -> list[Step]:
-        """Run the step for each label's arguments. One that fails lets the others finish, and then raises."""
-        futures = [
-            runner.submit(self._task, self._parameters(run, label, arguments))
-            for label, arguments in calls.items()
+    def each(self, run: Run, runner: TaskRunner | None, calls: Mapping[str, Sequence[Any]]) -> list[Step]:
+        """Run the step for each label's arguments, on a runner or else here and in turn.
+
+        One that fails lets the others finish, and then raises.
+        """
+        every = [self._parameters(run, label, arguments) for label, arguments in calls.items()]
+        results: list[Callable[[], Any]] = [
+            runner.submit(self._task, own).result if runner else partial(self._task, **own) for own in every
         ]
         steps, errors = [], []
         try:
-            for future in futures:
+            for result in results:
                 try:
-                    steps.append(run.record(future.result()))
+                    steps.append(run.record(result()))
                 except Exception as error:
                     errors.append(error)
         except BaseException:

@@ -93,19 +93,23 @@ def ui(
     workspace = place.open()
     environment = os.environ | {VARIABLE: str(workspace.root)}
     with services(workspace):
+        from fitmill.tracking import history
+
         if database.start_ui(workspace):
             Daemon(workspace, "mlflow").wait_until_up("/health")
         Daemon(workspace, "worker").start(
             lambda port: (["fitmill", "schedule", "run"], environment), listens=False
         )
     urls = {"mlflow": database.ui_url(workspace), "prefect": ui_url()}
+    latest = "".join(f"/{run.info.experiment_id}/runs" for run in history.own_runs(workspace, most=1))
+    pages = [f"{urls['mlflow']}/#/experiments{latest}?{database.TRAINING_VIEW}", urls["prefect"]]
     secret = None if team_url() else secret_file(workspace)
     if as_json:
-        print_json(urls | {"secret_file": secret})
+        print_json(urls | {"mlflow_runs": pages[0], "secret_file": secret})
     else:
         login = f" (to log in, paste the text of {secret})" if secret else ""
-        print(f"MLflow:  {urls['mlflow']}\nPrefect: {urls['prefect']}{login}\nThey run until `fitmill stop`.")
-    for url in urls.values() if browser and sys.stdout.isatty() else ():
+        print(f"MLflow:  {pages[0]}\nPrefect: {pages[1]}{login}\nThey run until `fitmill stop`.")
+    for url in pages if browser and sys.stdout.isatty() else ():
         webbrowser.open(url)
 
 

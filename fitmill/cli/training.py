@@ -134,10 +134,7 @@ def show_outcome(outcome: "Outcome", as_json: bool) -> None:
         print_json(describe_outcome(outcome))
         return
     account = outcome.account
-    print_line(
-        f"\nKept {account.kept:,} of {account.read:,} "
-        f"rows{f' (dropped: {account.explain_dropped()})' * bool(account.dropped)}."
-    )
+    print_line(f"\nKept {account.kept:,} of {account.read:,} rows{account.mention_dropped()}.")
     print_training(outcome.board, outcome.evaluation)
     print_line()
     for note in outcome.notes:

@@ -39,7 +39,7 @@ class Account:
 
     def add(self, other: "Account") -> None:
         self.read += other.read
-        self.notes += other.notes
+        self.notes += [note for note in other.notes if note not in self.notes]
         self.rejected += other.rejected
         self.dropped = dict(Counter(self.dropped) + Counter(other.dropped))
 
@@ -48,6 +48,10 @@ class Account:
 
     def explain_dropped(self) -> str:
         return "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+
+    def mention_dropped(self) -> str:
+        """To follow a count of kept rows."""
+        return f" (dropped: {self.explain_dropped()})" if self.dropped else ""
 
 
 class Sieve:
@@ -58,6 +62,11 @@ class Sieve:
         self.account = Account(len(lines) + len(cells.malformed), notes=list(cells.notes))
         self._source, self._lines, self._max_rejected = cells.source, lines, max_rejected
         self._record(MALFORMED, len(cells.malformed), cells.malformed)
+
+    def extend(self, other: "Sieve") -> None:
+        """Take on the rows of the file's next piece."""
+        self.keep, self._lines = np.append(self.keep, other.keep), np.append(self._lines, other._lines)
+        self.account.add(other.account)
 
     def drop(self, rows: np.ndarray, reason: str) -> np.ndarray:
         """Leave out the rows of a mask. Returns the positions of those that were still in."""

@@ -19,6 +19,7 @@ class Evaluation(Settings):
     """The winner's, on the test rows."""
     baselines: dict[str, Metrics]
     headline_metric: str
+    train_rows: int
     test_rows: int
     notes: list[str]
     device: str = "cpu"

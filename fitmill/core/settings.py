@@ -1,11 +1,20 @@
 """The settings that both pipelines have, and how any settings are checked."""
 
+import codecs
 import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from fitmill.core import limits
 from fitmill.core.errors import InputError, suggest
@@ -96,12 +105,20 @@ def expand_grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*distinct)]
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"data.encoding cannot be {name!r}. Give a codec's name, such as cp1251.") from None
+    return codecs.lookup(name).name.replace("-", "_")
+
+
 class FileSettings(Settings):
     """How to read a file, where the file itself does not make it clear."""
 
     separator: Annotated[str, Field(pattern=r"^([^\r\n\"\x00\x80-\x{10FFFF}]|::)$")] | None = None
     """The character between cells, or `::`. Unset: detected."""
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     """A Python codec name, such as `cp1251`. Unset: UTF-8, UTF-16, Windows-1252 or GB18030, detected."""
     header: bool | None = None
     """Whether the table's first row holds column names. Unset: detected."""

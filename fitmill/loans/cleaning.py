@@ -1,37 +1,28 @@
 """From loan files' cells to labelled features, with an account of every row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.account import Account, Sieve, show_rows
+from fitmill.core.account import Account
 from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError
-from fitmill.core.split import hash_texts, mix
-from fitmill.loans import lendingclub
-from fitmill.loans.columns import Choice, Feature, Schema, choose_columns
-from fitmill.loans.features import (
-    build_features,
-    read_duration,
-    read_grade,
-    read_months,
-    read_number,
-    require_columns,
-)
-from fitmill.loans.labels import Target, drop_immature, find_as_of, find_target, read_labels
+from fitmill.loans.columns import Choice, Schema, choose_columns
+from fitmill.loans.features import require_columns
+from fitmill.loans.labels import Target, find_target
 from fitmill.loans.parameters import Task
 from fitmill.loans.settings import ColumnSettings, LabelSettings
+from fitmill.loans.sifting import read_piece, sift
 
 
 @dataclass(frozen=True)
 class Loans:
     features: pd.DataFrame
     facts: pd.DataFrame
-    """Never features: `label` and `identity`; where each came from (`file`, `row`, `given_test`); and for the
-    split and the report `issued`, `term`, `amount` and `sub_grade`."""
+    """Never features. `sifting.Piece` names the columns."""
 
     def __len__(self) -> int:
         return len(self.facts)
@@ -55,161 +46,52 @@ class Cleaned(NamedTuple):
     target: Target
 
 
-class _File(NamedTuple):
-    cells: Cells
-    loans: Loans
-    sieve: Sieve
-    levels: pd.Categorical | None
-    has_id: np.ndarray
-    as_of: float
-
-
 def clean(
-    files: Sequence[Cells], task: Task, label: LabelSettings, columns: ColumnSettings, max_rejected: float
+    files: Sequence[Cells],
+    task: Task,
+    label: LabelSettings,
+    columns: ColumnSettings,
+    max_rejected: float,
+    test: Cells | None = None,
 ) -> Cleaned:
+    """The loans of whole files, followed by those of a test file."""
     choice = choose_columns(files, label, columns)
-    target = find_target(files, choice.label_column, task, label)
-    return Cleaned(*prepare(files, choice.schema, target, label, max_rejected), choice, target)
-
-
-def prepare(
-    files: Sequence[Cells], schema: Schema, target: Target, label: LabelSettings, max_rejected: float
-) -> tuple[Loans, Account]:
-    """The rows of these files that can train or judge a model with this schema."""
-    read = [_read(cells, schema, target, label, max_rejected) for cells in files]
-    for number, file in enumerate(read):
-        file.loans.facts["file"] = np.int16(number)
-    _drop_repeats(read)
-    account = Account()
-    for cells, loans, sieve, levels, _, as_of in read:
-        if target.is_status and levels is not None:
-            outside = np.append(levels.categories.str.startswith(lendingclub.OUTSIDE_POLICY), False)
-            sieve.drop(outside[levels.codes] & np.isnan(loans.labels), "outside the credit policy")
-            if label.matured_only:
-                drop_immature(loans.facts, as_of, cells.source, sieve)
-        for code in (
-            [] if levels is None else np.unique(levels.codes[np.isnan(loans.labels) & (levels.codes >= 0)])
-        ):
-            why = "not finished" if target.is_status else "another label"
-            sieve.drop(levels.codes == code, f"{why} ({levels.categories[code]})")  # type: ignore[union-attr]
-        sieve.drop(np.isnan(loans.labels), "no label")
-        account.add(sieve.account)
-    return _join([file.loans.select(file.sieve.keep) for file in read]), account
-
-
-def add_test_file(
-    cleaned: Cleaned, cells: Cells, number: int, label: LabelSettings, max_rejected: float
-) -> Cleaned:
-    """With the test file's loans added as file `number`. A loan that it has never trains."""
-    loans, account, choice, target = cleaned
-    require_columns(
-        cells, [item for item in choice.schema.features if loans.features[item.name].notna().any()], []
+    target, every = find_target(files, choice.label_column, task, label), [*files, *([test] if test else [])]
+    features, pieces = zip(
+        *(read_piece(cells, choice.schema, target, label, max_rejected) for cells in every), strict=True
     )
-    test, test_account = prepare([cells], choice.schema, target, label, max_rejected)
-    dropped = f" (dropped: {test_account.explain_dropped()})" if test_account.dropped else ""
-    if not len(test):
-        raise InputError(f"{cells.source} has no loan to test on{dropped}.")
-    shared = loans.facts["identity"].isin(test.facts["identity"]).to_numpy()
-    account.count("in the test file too", shared.sum())
-    account.notes.append(f"The test file {cells.source} has {len(test):,} usable loans{dropped}.")
-    account.rejected += test_account.rejected
-    test = Loans(test.features, test.facts.assign(file=np.int16(number), given_test=True))
-    return Cleaned(_join([loans.select(~shared), test]), account, choice, target)
-
-
-def reread(cells: Cells, schema: Schema, needed: Sequence[Feature]) -> tuple[pd.DataFrame, np.ndarray]:
-    """The features and the identities that another model's schema gives these rows."""
-    require_columns(cells, needed, [])
-    features, _ = build_features(cells, schema, read_months(cells, schema.date_column)[0])
-    return features, _identify(cells, schema, features)[0]
-
-
-def _read(cells: Cells, schema: Schema, target: Target, label: LabelSettings, max_rejected: float) -> _File:
-    sieve = Sieve(cells, cells.lines, max_rejected)
-    issued, undated = read_months(cells, schema.date_column)
-    features, unreadable = build_features(cells, schema, issued)
-    if undated.any() and (date_column := cells.find([schema.date_column or ""])):
-        unreadable[date_column] = undated
-    for name, rows in unreadable.items():
-        sieve.reject(rows, f"{name} cannot be read", show_rows(cells, [name]))
-    labels, levels = read_labels(cells, target, sieve)
-    identity, has_id = _identify(cells, schema, features)
-    facts = {
-        "label": labels,
-        "identity": identity,
-        "issued": issued,
-        "row": np.arange(len(cells), dtype=np.int32),
-    }
-    facts["given_test"] = np.zeros(len(cells), bool)
-    readers = {
-        "term": (lendingclub.TERM, read_duration),
-        "amount": (lendingclub.AMOUNT, read_number),
-        "sub_grade": (lendingclub.SUB_GRADE, read_grade),
-    }
-    for fact, (usual, reader) in readers.items():
-        column = cells.find([usual])
-        facts[fact] = reader(cells, column)[0] if column else np.full(len(cells), np.nan, np.float32)
-    as_of = find_as_of(cells, label) if target.is_status else np.nan
-    return _File(cells, Loans(features, pd.DataFrame(facts, copy=False)), sieve, levels, has_id, as_of)
-
-
-def _identify(cells: Cells, schema: Schema, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each loan's id, or of its features where it has none; and which have one."""
-    name = cells.find([schema.id_column]) if schema.id_column else None
-    ids = cells.text(name) if name else pd.Series(index=features.index, dtype="str")
-    has_id = ids.notna().to_numpy()
-    identity = np.zeros(len(cells), np.uint64)
-    identity[has_id] = hash_texts(ids[has_id])
-    if not has_id.all():
-        for _, column in features.items():
-            # Blanks add nothing, so a loan keeps its identity when a file gains an empty column.
-            rows = ~has_id & column.notna().to_numpy()
-            identity[rows] = mix(
-                identity[rows], pd.util.hash_pandas_object(column[rows], index=False).to_numpy()
-            )
-    return identity, has_id
-
-
-def _drop_repeats(files: Sequence[_File]) -> None:
-    """Keep a loan's latest state: that of the latest file, then a finished one, then the last row.
-
-    Rows without an id that look alike are one loan only across files.
-    """
-    rows = pd.concat(
-        pd.DataFrame(
-            {
-                "identity": file.loans.facts["identity"],
-                "has_id": file.has_id,
-                "finished": ~np.isnan(file.loans.labels),
-            }
-        ).assign(file=number, as_of=file.as_of)[file.sieve.keep]
-        for number, file in enumerate(files)
+    facts, account = sift(
+        [[piece] for piece in pieces], target, label, has_test=bool(test), trusts_ids=bool(columns.id)
     )
-    rows = rows[rows["identity"].duplicated(keep=False)]
-    rows = rows.assign(copy=np.where(rows["has_id"], 0, rows.groupby(["file", "identity"]).cumcount()))
-    rows = rows.sort_values(["as_of", "finished"], kind="stable", na_position="first")
-    earlier = rows[rows.duplicated(["identity", "copy"], keep="last")]
-    for number, file in enumerate(files):
-        positions = earlier.index[earlier["file"] == number]
-        file.sieve.drop(np.isin(np.arange(len(file.loans)), positions), "an earlier state of the same loan")
+    loans = Loans(gather(features.__getitem__, facts, features[0]), facts)
+    if test:
+        require_test_columns(test, loans, choice.schema)
+    return Cleaned(loans, account, choice, target)
 
 
-def _join(parts: Sequence[Loans]) -> Loans:
-    if len(parts) == 1:
-        return parts[0]
+def gather(
+    features_of: Callable[[int], pd.DataFrame], facts: pd.DataFrame, like: pd.DataFrame
+) -> pd.DataFrame:
+    """The features of the rows that `facts` names, from their pieces. `like` gives the columns' types."""
+    taken = []
+    for piece, rows in facts.groupby("piece")["row"]:
+        features = features_of(piece)
+        taken.append(features if len(rows) == len(features) else features.iloc[rows.to_numpy()])
 
     def join(name: str) -> pd.Categorical | np.ndarray:
-        pieces = [part.features[name] for part in parts]
-        return (
-            pd.api.types.union_categoricals(pieces)
-            if pieces[0].dtype == "category"
-            else np.concatenate(pieces)
-        )
+        columns = [features[name] for features in taken or [like[:0]]]
+        if like[name].dtype == "category":
+            as_text = [
+                column.cat.rename_categories(column.cat.categories.astype("str")) for column in columns
+            ]
+            return pd.api.types.union_categoricals(as_text)
+        return np.concatenate(columns) if len(columns) > 1 else columns[0].to_numpy()
 
-    facts = pd.concat([part.facts for part in parts], ignore_index=True)
-    return Loans(
-        pd.DataFrame({name: join(name) for name in parts[0].features}, facts.index, copy=False), facts
-    )
+    return pd.DataFrame({name: join(name) for name in like}, pd.RangeIndex(len(facts)), copy=False)
+
+
+def require_test_columns(test: Cells, loans: Loans, schema: Schema) -> None:
+    require_columns(test, [item for item in schema.features if loans.features[item.name].notna().any()], [])
 
 
 def require_trainable(cleaned: Cleaned, source: str) -> None:
@@ -218,9 +100,9 @@ def require_trainable(cleaned: Cleaned, source: str) -> None:
         advice = " It can still be scored." if target.is_status else ""
         raise InputError(f"{source} has no loan to train on: {account.explain_dropped()}.{advice}")
     if np.ptp(loans.labels[~loans.facts["given_test"]]) == 0:
-        dropped = f" (dropped: {account.explain_dropped()})" if account.dropped else ""
         raise InputError(
-            f"{source}: all {account.kept:,} usable loans have the same {target.column}{dropped}. "
+            f"{source}: all {account.kept:,} usable loans have the same "
+            f"{target.column}{account.mention_dropped()}. "
             "With one class there is nothing to learn."
         )
 

@@ -74,7 +74,13 @@ def choose_columns(files: Sequence[Cells], label: LabelSettings, settings: Colum
     """Each column is judged in the first file that has it."""
     label_column = [_find_label(cells, label) for cells in files][0]  # noqa: RUF015 (every file must have it)
     first = files[0]
-    id_column = first.require(settings.id, "columns.id") if settings.id else first.find(ID_NAMES)
+    id_column = (
+        first.require(settings.id, "columns.id")
+        if settings.id
+        else None
+        if settings.id == ""
+        else first.find(ID_NAMES)
+    )
     date_column = first.require(settings.date, "columns.date") if settings.date else first.find(DATE_NAMES)
     excluded, included = (
         _named(files, getattr(settings, key), f"columns.{key}") for key in ("exclude", "include")

@@ -1,6 +1,6 @@
 """What happened to each loan, and whether it is too early to say."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from fitmill.core import limits
 from fitmill.core.account import Sieve, show_rows
 from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
-from fitmill.core.numbers import is_number
 from fitmill.core.settings import Settings
 from fitmill.core.text import fold, loosen
 from fitmill.loans import lendingclub
@@ -43,25 +42,28 @@ class Target(Settings):
         return same_kind and not set(self.bad) & set(other.good) and not set(self.good) & set(other.bad)
 
 
-def _level(text: str) -> str:
+def _levels(texts: Sequence[str]) -> list[str]:
     """`1`, `1.0` and ` 1 ` are one label."""
-    text = loosen(pd.Index([text.strip()]))[0]
-    return f"{float(text):g}" if is_number(text) and text.replace(".", "").isdigit() else text
+    return list(
+        loosen(pd.Index(texts, dtype="str").str.strip()).str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    )
 
 
-def find_target(files: Sequence[Cells], column: str, task: Task, settings: LabelSettings) -> Target:
+def find_target(files: Iterable[Cells], column: str, task: Task, settings: LabelSettings) -> Target:
     if task in ("regression", "count"):
         return Target(column=column, task=task)
-    found = (read_category(cells, cells.require(column, "label.column")).categories for cells in files)
-    levels = sorted({_level(level) for categories in found for level in categories})
-    place = f"{files[0].source}: the label {column} holds {name_some(levels, 8) or 'nothing'}"
+    found: set[str] = set()
+    for cells in files:
+        found.update(read_category(cells, cells.require(column, "label.column")).categories)
+    levels = sorted(set(_levels(list(found))))
+    place = f"{cells.source}: the label {column} holds {name_some(levels, 8) or 'nothing'}"
     if task == "multiclass":
         if len(levels) > limits.CLASSES:
             raise InputError(
                 f"{place}. The limit is {limits.CLASSES} classes; for a number use a regression objective."
             )
         return Target(column=column, task=task, classes=levels)
-    bad, good = ([_level(text) for text in texts or []] for texts in (settings.bad, settings.good))
+    bad, good = (_levels(texts or []) for texts in (settings.bad, settings.good))
     if _STATUSES & set(levels) and lendingclub.canonical(column) == lendingclub.STATUS:
         bad = bad or list(lendingclub.BAD)
         good = good or [status for status in lendingclub.GOOD if status not in bad]
@@ -100,7 +102,7 @@ def read_labels(cells: Cells, target: Target, sieve: Sieve) -> tuple[np.ndarray,
         | dict.fromkeys(target.bad, 1)
         | {name: at for at, name in enumerate(target.classes)}
     )
-    by_level = [numbers.get(_level(level), np.nan) for level in category.categories]
+    by_level = [numbers.get(level, np.nan) for level in _levels(category.categories)]
     return np.array([*by_level, np.nan], np.float32)[category.codes], category
 
 

@@ -53,3 +53,17 @@ def build_matrix(
         )
     matrix.set_label(labels)
     return matrix
+
+
+def predict_outputs(
+    booster: xgboost.Booster, encoder: Encoder, coded: pd.DataFrame, *, linear: bool, margins: bool
+) -> np.ndarray:
+    """The booster's own outputs, a batch at a time."""
+
+    def predict(rows: slice) -> np.ndarray:
+        matrix = encoder.expand(coded.iloc[rows], linear=linear)
+        if linear:
+            return booster.predict(xgboost.DMatrix(matrix), output_margin=margins)
+        return np.array(booster.inplace_predict(matrix, predict_type="margin" if margins else "value"))
+
+    return np.concatenate([predict(rows) for rows in batches(len(coded), batch_rows(encoder))], dtype=float)

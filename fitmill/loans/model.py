@@ -9,13 +9,12 @@ import pandas as pd
 import xgboost
 
 from fitmill.core.errors import TrainingError
-from fitmill.core.parallel import batches
 from fitmill.core.settings import Settings
 from fitmill.loans.calibration import Calibration, sigmoid
 from fitmill.loans.columns import Feature, Schema
 from fitmill.loans.encoder import Encoder
 from fitmill.loans.labels import Target
-from fitmill.loans.matrix import batch_rows
+from fitmill.loans.matrix import predict_outputs
 from fitmill.loans.monitoring import Distribution
 
 BANDS = ("very low", "low", "medium", "high", "very high")
@@ -65,20 +64,9 @@ class LoanModel:
 
     def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:
         card, binary = self.card, self.card.target.task == "binary"
-
-        def predict(rows: slice) -> np.ndarray:
-            matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
-            if card.linear:
-                return self.booster.predict(xgboost.DMatrix(matrix), output_margin=binary)
-            return np.array(
-                self.booster.inplace_predict(matrix, predict_type="margin" if binary else "value")
-            )
-
         if not len(coded):
             return np.empty((0, len(card.target.classes)) if card.target.classes else 0)
-        outputs = np.concatenate(
-            [predict(rows) for rows in batches(len(coded), batch_rows(card.encoder))], dtype=float
-        )
+        outputs = predict_outputs(self.booster, card.encoder, coded, linear=card.linear, margins=binary)
         if not np.isfinite(outputs).all():
             raise TrainingError("The model's scores are not finite: its training diverged.")
         return sigmoid(card.calibration.logits(outputs)) if binary else outputs

@@ -13,6 +13,7 @@ from fitmill.loans.model import BANDS, LoanModel, as_score
 from fitmill.loans.monitoring import compare_all
 from fitmill.loans.reasons import give_reasons
 from fitmill.loans.settings import LoanFileSettings
+from fitmill.loans.sifting import identify
 
 LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
 
@@ -90,6 +91,14 @@ def score_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> tu
         table.loc[faulty, table.columns[1:]] = np.nan
         table.loc[faulty, "reasons"] = prepared.faults
     return (table.assign(warning="leaky model") if card.leaky else table), prepared.notes
+
+
+def predict_and_identify(model: LoanModel, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's prediction, and the identity that it would have had in this model's training."""
+    schema = model.card.columns
+    require_columns(cells, model.needed, [])
+    features, _ = build_features(cells, schema, read_months(cells, schema.date_column)[0])
+    return model.predict(features), identify(cells, schema, features)[0]
 
 
 class Drift(NamedTuple):

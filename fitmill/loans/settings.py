@@ -12,6 +12,7 @@ from fitmill.core.settings import (
     Many,
     ModelName,
     PipelineSettings,
+    RunSettings,
     Settings,
     SplitSettings,
     check_grid_size,
@@ -51,7 +52,7 @@ class LabelSettings(Settings):
 
 class ColumnSettings(Settings):
     id: Column | None = None
-    """The column that identifies a loan. Unset: one with a usual name."""
+    """The column that identifies a loan. Unset: one with a usual name. `""`: none."""
     date: Column | None = None
     """The column of issue dates. Unset: one with a usual name."""
     exclude: Many[Column] = Field(default_factory=list)
@@ -70,6 +71,22 @@ class LoansSplit(SplitSettings):
     allow."""
     validation_share: float = Field(0.2, ge=0, le=0.9)
     """The share of the other rows that choose the winner, stop the rounds and calibrate."""
+
+
+class LoansRun(RunSettings):
+    partitioned: bool = False
+    """With `dask`: clean and boost the files piece by piece on the workers, so that they need not fit
+    one machine."""
+    piece_mib: int = Field(32, ge=4)
+    """About how much of a file is one piece."""
+    sample_rows: int = Field(500_000, ge=1000)
+    """How many loans of a partitioned run serve for everything but cleaning and boosting."""
+
+    @model_validator(mode="after")
+    def _partitions_need_dask(self) -> Self:
+        if self.partitioned and self.executor != "dask":
+            raise ValueError("run.partitioned needs a Dask cluster. Add --set run.executor=dask.")
+        return self
 
 
 class BoostingSettings(Settings):
@@ -95,6 +112,7 @@ class LoansSettings(BoostingSettings, PipelineSettings):
     label: LabelSettings = Field(default_factory=LabelSettings)
     columns: ColumnSettings = Field(default_factory=ColumnSettings)
     split: LoansSplit = Field(default_factory=LoansSplit)
+    run: LoansRun = Field(default_factory=LoansRun)
 
     def boosting(self) -> BoostingSettings:
         return BoostingSettings.parse(self.model_dump(include=set(BoostingSettings.model_fields)))
@@ -109,7 +127,13 @@ class LoansSettings(BoostingSettings, PipelineSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_grid_size(self.rounds, *grid_axes(self.xgboost).values())
+        axes = grid_axes(self.xgboost)
+        check_grid_size(self.rounds, *axes.values())
+        if self.run.partitioned and (axes.get("booster", ["gbtree"]), axes.get("tree_method", ["hist"])) != (
+            ["gbtree"],
+            ["hist"],
+        ):
+            raise ValueError("A partitioned run boosts with gbtree and hist only. Remove the other values.")
         if self.deciding_metric not in METRICS[self.task]:
             raise ValueError(
                 f"The setting metric cannot be {self.metric!r}. It is one of {', '.join(METRICS[self.task])}."

@@ -1,7 +1,8 @@
 """Run one trial: its curves, and a result for each of its round counts."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -17,12 +18,12 @@ from fitmill.loans.device import device_of
 from fitmill.loans.encoder import Encoder
 from fitmill.loans.matrix import build_matrix
 from fitmill.loans.metrics import measure
-from fitmill.loans.parameters import TASKS
 from fitmill.loans.trial import Trial, refusal
 
 ADVICE = "Try a lower xgboost.eta."
 _HIGHER_WINS = ("auc", "map", "ndcg", "pre", "ams")
 
+EvalsLog = xgboost.callback.TrainingCallback.EvalsLog
 Report = Callable[[int], None]
 """Told how many rounds are done."""
 
@@ -49,6 +50,28 @@ def calibration_of(cell: Cell) -> Calibration:
     return fit_calibration(np.empty(0), np.empty(0), cell.parameters.get("scale_pos_weight", 1))
 
 
+def weigh_validation(labels: np.ndarray, trial: Trial) -> np.ndarray | None:
+    """Bad loans weigh as they do in training, or a weighted model would look worse with every round."""
+    weight = trial.parameters.get("scale_pos_weight", 1)
+    return (
+        np.where(labels == 1, weight, 1).astype(np.float32)
+        if trial.task == "binary" and weight != 1
+        else None
+    )
+
+
+@contextmanager
+def boosting() -> Iterator[None]:
+    """Labels that XGBoost refuses are a user's mistake. Its warnings were dealt with in planning."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except xgboost.core.XGBoostError as error:
+        raise (
+            refusal(error) if "label" in str(error).partition("Stack trace")[0].lower() else error
+        ) from None
+
+
 def run_trial(
     train: Rows,
     encoder: Encoder,
@@ -57,101 +80,106 @@ def run_trial(
     report: Report = lambda done: None,
 ) -> Fit:
     """Early stopping follows the last of XGBoost's metrics on the validation rows."""
-    task = TASKS[trial.parameters["objective"]]
-    bad_weight = trial.parameters.get("scale_pos_weight", 1)
     matrices = {"train": build_matrix(*train, encoder, trial)}
     if validation and len(validation.labels):
         matrices["validation"] = build_matrix(*validation, encoder, trial, like=matrices["train"])
-        if task == "binary" and bad_weight != 1:  # Or the weighted model would look worse with every round.
-            matrices["validation"].set_weight(np.where(validation.labels == 1, bad_weight, 1))
-    watcher = _Watcher(trial, matrices.get("validation"), task == "binary", report)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Planning has dealt with them.
-            evaluations = [(matrix, name) for name, matrix in matrices.items()]
-            booster = xgboost.train(
-                trial.for_xgboost(encoder),
-                matrices["train"],
-                trial.rounds[-1],
-                evals=evaluations,
-                verbose_eval=False,
-                callbacks=[watcher],
-            )
-    except xgboost.core.XGBoostError as error:
-        raise (
-            refusal(error) if "label" in str(error).partition("Stack trace")[0].lower() else error
-        ) from None
+        if (weights := weigh_validation(validation.labels, trial)) is not None:
+            matrices["validation"].set_weight(weights)
+    history, outputs = History(trial), dict[int, np.ndarray]()
+
+    class Watcher(xgboost.callback.TrainingCallback):
+        """Takes outputs as training goes, because dart and gblinear cannot be cut back to an earlier
+        round."""
+
+        def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: EvalsLog) -> bool:
+            goes_on = history.add(evals_log, epoch)
+            if history.best == epoch + 1 and "validation" in matrices:
+                outputs[history.best] = model.predict(
+                    matrices["validation"], output_margin=trial.task == "binary"
+                )
+                for stale in set(outputs) - {history.best, *history.kept.values()}:
+                    del outputs[stale]
+            report(epoch + 1)
+            return not goes_on
+
+    with boosting():
+        evaluations = [(matrix, name) for name, matrix in matrices.items()]
+        booster = xgboost.train(
+            trial.for_xgboost(encoder),
+            matrices["train"],
+            trial.rounds[-1],
+            evals=evaluations,
+            verbose_eval=False,
+            callbacks=[Watcher()],
+        )
     if (device := device_of(booster)) != trial.parameters["device"]:
         raise TrainingError(
             f"XGBoost trained on {device}, though it was told to use {trial.parameters['device']}."
         )
-    curve = pd.DataFrame(watcher.rows)
-
-    def cell(count: int) -> Cell:
-        name, parameters = (
-            name_cell(trial.name, {"rounds": count}),
-            flatten(trial.parameters) | {"rounds": count},
-        )
-        rounds, outputs = watcher.kept.get(count, watcher.best)
-        if watcher.diverged and count >= len(curve):
-            return Cell(name, parameters, len(curve), note=f"diverged at {len(curve):,}")
-        scores: dict[str, float] = {}
-        if validation and outputs is not None:
-            if task == "binary":
-                calibration = fit_calibration(outputs, validation.labels, bad_weight)
-                scores = {
-                    "calibration_slope": calibration.slope,
-                    "calibration_intercept": calibration.intercept,
-                }
-                outputs = sigmoid(calibration.logits(outputs))
-            scores = measure(outputs, validation.labels, task) | scores
-        note = f"best at {rounds:,}" if rounds < count else ""
-        return Cell(name, parameters, rounds, float(curve["objective"][rounds - 1]), scores, note=note)
-
-    cells = [cell(count) for count in trial.rounds]
-    return Fit(curve, cells, booster)
+    return history.conclude(booster, outputs.get, validation)
 
 
-class _Watcher(xgboost.callback.TrainingCallback):
-    """Keeps the curves, and the validation outputs of each count's best round.
+class History:
+    """A run's curves, and the round that serves each of its counts."""
 
-    They are taken as training goes, because `dart` and `gblinear` cannot be cut back to an earlier round.
-    """
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._lowest, self._diverged = trial, np.inf, False
+        self._rows: list[dict[str, float]] = []
+        self.best = 1
+        self.kept: dict[int, int] = {}
 
-    def __init__(
-        self, trial: Trial, validation: xgboost.DMatrix | None, margins: bool, report: Report
-    ) -> None:
-        self._trial, self._validation, self._margins, self._report = trial, validation, margins, report
-        self._lowest = np.inf
-        self.rows: list[dict[str, float]] = []
-        self.best: tuple[int, np.ndarray | None] = 1, None
-        self.kept: dict[int, tuple[int, np.ndarray | None]] = {}
-        self.diverged = False
-
-    def after_iteration(
-        self, model: xgboost.Booster, epoch: int, evals_log: xgboost.callback.TrainingCallback.EvalsLog
-    ) -> bool:
+    def add(self, log: EvalsLog, epoch: int) -> bool:
+        """Note one round of XGBoost's log, and say whether training goes on."""
         done, trial = epoch + 1, self._trial
-        if not evals_log:
+        if not log:
             raise InputError("With xgboost.disable_default_eval_metric, name one in xgboost.eval_metric.")
         scores = {
-            f"{rows}_{name}": float(cast(float, values[-1]))
-            for rows, log in evals_log.items()
-            for name, values in log.items()
+            f"{rows}_{name}": cast(float, values[epoch]) for rows in log for name, values in log[rows].items()
         }
-        deciding = list(evals_log["train"])[-1]
-        self.rows.append({"iteration": done, "objective": scores[f"train_{deciding}"]} | scores)
-        self._report(done)
-        self.diverged = not np.isfinite(self.rows[-1]["objective"])
-        stops = bool(trial.early_stopping and self._validation)
-        loss = scores.get(f"validation_{deciding}", 0) * (
-            -1 if deciding.startswith(_HIGHER_WINS) and deciding != "mape" else 1
-        )
-        if not self.diverged and (loss < self._lowest if stops else done in trial.rounds):
-            outputs = (
-                model.predict(self._validation, output_margin=self._margins) if self._validation else None
-            )
-            self._lowest, self.best = loss, (done, outputs)
-            self.diverged = outputs is not None and not np.isfinite(outputs).all()
+        deciding = list(log["train"])[-1]
+        self._rows.append({"iteration": done, "objective": scores[f"train_{deciding}"]} | scores)
+        self._diverged = not np.isfinite(scores[f"train_{deciding}"])
+        stops = bool(trial.early_stopping) and "validation" in log
+        sign = -1 if deciding.startswith(_HIGHER_WINS) and deciding != "mape" else 1
+        loss = sign * scores.get(f"validation_{deciding}", 0)
+        if not self._diverged and (loss < self._lowest if stops else done in trial.rounds):
+            self._lowest, self.best = loss, done
         if done in trial.rounds:
             self.kept[done] = self.best
-        return self.diverged or (stops and done - self.best[0] >= trial.early_stopping)
+        return not self._diverged and not (stops and done - self.best >= trial.early_stopping)
+
+    def conclude(
+        self,
+        booster: xgboost.Booster,
+        outputs_at: Callable[[int], np.ndarray | None],
+        validation: Rows | None,
+    ) -> Fit:
+        """`outputs_at` gives the validation rows' outputs after some round: margins, for two classes."""
+        trial, curve = self._trial, pd.DataFrame(self._rows)
+
+        def cell(count: int) -> Cell:
+            name, parameters = (
+                name_cell(trial.name, {"rounds": count}),
+                flatten(trial.parameters) | {"rounds": count},
+            )
+            rounds = self.kept.get(count, self.best)
+            outputs = outputs_at(rounds)
+            if (self._diverged and count >= len(curve)) or (
+                outputs is not None and not np.isfinite(outputs).all()
+            ):
+                return Cell(name, parameters, len(curve), note=f"diverged at {len(curve):,}")
+            scores = (
+                _validate(outputs, validation.labels, trial) if validation and outputs is not None else {}
+            )
+            note = f"best at {rounds:,}" if rounds < count else ""
+            return Cell(name, parameters, rounds, float(curve["objective"][rounds - 1]), scores, note=note)
+
+        return Fit(curve, [cell(count) for count in trial.rounds], booster)
+
+
+def _validate(outputs: np.ndarray, labels: np.ndarray, trial: Trial) -> dict[str, float]:
+    if trial.task != "binary":
+        return measure(outputs, labels, trial.task)
+    calibration = fit_calibration(outputs, labels, trial.parameters.get("scale_pos_weight", 1))
+    fitted = {"calibration_slope": calibration.slope, "calibration_intercept": calibration.intercept}
+    return measure(sigmoid(calibration.logits(outputs)), labels, trial.task) | fitted

@@ -14,7 +14,7 @@ from fitmill.loans import lendingclub
 from fitmill.loans.device import choose_device
 from fitmill.loans.encoder import Encoder
 from fitmill.loans.labels import Target
-from fitmill.loans.parameters import LINEAR_DEFAULTS, TREE_DEFAULTS, grid_axes
+from fitmill.loans.parameters import LINEAR_DEFAULTS, TASKS, TREE_DEFAULTS, Task, grid_axes
 from fitmill.loans.settings import BoostingSettings
 
 # These train the same models as their twins, whose outputs XGBoost's metrics can read.
@@ -33,6 +33,10 @@ class Trial(Settings):
     @property
     def is_linear(self) -> bool:
         return self.parameters.get("booster") == "gblinear"
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.parameters["objective"]]
 
     def stopped_at(self, rounds: int) -> "Trial":
         return Trial(name=self.name, parameters=self.parameters, rounds=[rounds], early_stopping=0)

@@ -54,7 +54,7 @@ def _choose(
 ) -> tuple[list[Trial], list[Cell], str | None]:
     """The trials, their cells from best to worst, and the best ranker's name."""
     parts = split_ratings(ratings, settings.split, settings.seed)
-    folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings.split)]
+    folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings.split).values()]
     trials, _ = plan_trials(folds[0][0], settings.model, settings.seed, validated=bool(folds[-1][1]))
     inputs = [
         (train.centered() if settings.model.center else train, validation) for train, validation in folds

@@ -54,8 +54,7 @@ def clean(cells: Cells, settings: DataSettings) -> Cleaned:
     check_values(ratings.values[kept], melted.lines[kept], cells.source, settings, melted.has_blanks)
     sieve.drop(_superseded(ratings, sieve.keep), "replaced by a later rating")
     if not sieve.account.kept:
-        dropped = f" ({sieve.account.explain_dropped()})" if sieve.account.dropped else ""
-        raise InputError(f"{cells.source} holds no ratings{dropped}.")
+        raise InputError(f"{cells.source} holds no ratings{sieve.account.mention_dropped()}.")
     whole = sieve.keep.all() and not melted.has_blanks
     return Cleaned(ratings if whole else ratings.select(sieve.keep), sieve.account, melted.titles)
 

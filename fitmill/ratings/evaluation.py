@@ -7,7 +7,6 @@ import numpy as np
 
 from fitmill.ratings.baselines import reason_to_skip, score_baseline
 from fitmill.ratings.data import Ratings
-from fitmill.ratings.factors import Factors
 from fitmill.ratings.metrics import clip, measure_errors
 from fitmill.ratings.settings import Baseline
 
@@ -53,7 +52,3 @@ def measure_baselines(
         else:
             notes.append(f"{name} is left out: its fixed learning rate diverges on this scale.")
     return metrics, notes
-
-
-def squared_errors(factors: Factors, pairs: TestPairs) -> np.ndarray:
-    return np.square(clip(factors.score(pairs.users, pairs.items), pairs.scale) - pairs.truth)

@@ -43,6 +43,10 @@ def take_fold(ratings: Ratings, parts: np.ndarray, fold: int | None) -> tuple[Ra
     return ratings.select(~held & (parts != TEST)), ratings.select(held)
 
 
-def list_folds(settings: RatingsSplit) -> list[int | None]:
-    """The folds that each trial is fitted on. The first gives the curves."""
-    return [0] if settings.folds == 1 else [None, *range(settings.folds)]
+def list_folds(settings: RatingsSplit) -> dict[str, int | None]:
+    """The folds that each trial is fitted on, by label. The first gives the objective's curve."""
+    return (
+        {"": 0}
+        if settings.folds == 1
+        else {"": None} | {f"fold {fold + 1}": fold for fold in range(settings.folds)}
+    )

@@ -65,6 +65,16 @@ def build_sections(
     ]
 
 
+def columns_section(columns: pd.DataFrame) -> Section:
+    text = f"{columns['used'].sum()} of {len(columns)} are used."
+    return Section(
+        "Columns used and excluded",
+        [text],
+        columns.sort_values("used", ascending=False, kind="stable"),
+        folded=True,
+    )
+
+
 def _ranking_section(tables: Mapping[str, pd.DataFrame]) -> Section:
     if "deciles" not in tables:
         return Section("")

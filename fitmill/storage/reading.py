@@ -15,7 +15,7 @@ from fitmill.core import limits
 from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.settings import FileSettings
-from fitmill.storage.delimited import Choose, check_width, read_delimited
+from fitmill.storage.delimited import Choose, Request, check_width, read_delimited
 from fitmill.storage.dialect import find_encoding, read_lines, to_plain, write_rows
 from fitmill.storage.header import name_columns
 from fitmill.storage.unpacking import require_file, unpack
@@ -24,9 +24,15 @@ _SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons
 
 
 def read_cells(path: Path, settings: FileSettings, known: Collection[str], choose: Choose = list) -> Cells:
-    """Read a table in any supported form. `known` holds folded column names, which mark the header."""
+    """Read a whole table in any supported form. `known` holds folded column names, which mark the header."""
+    (cells,) = read_pieces(path, settings, Request(known, choose))
+    return cells
+
+
+def read_pieces(path: Path, settings: FileSettings, request: Request) -> Iterator[Cells]:
+    """The table in consecutive pieces, of which only one is in memory at a time."""
     require_file(path)
-    source = path.name
+    source, is_empty = path.name, True
     with tempfile.TemporaryDirectory(prefix="fitmill-") as folder:
         scratch = Path(folder)
         try:
@@ -34,104 +40,126 @@ def read_cells(path: Path, settings: FileSettings, known: Collection[str], choos
         except PermissionError:
             raise InputError(f"You have no permission to read {path}.") from None
         if kind == "parquet":
-            cells = _read_parquet(plain, source, choose)
+            pieces = _read_parquet(plain, source, request)
         elif kind == "workbook":
             rows = write_rows(_workbook_rows(plain, source, settings.sheet), scratch / "sheet")
-            cells = read_delimited(*rows, source, settings, known, choose)
-            cells = replace(cells, decimal=".")
+            pieces = (
+                replace(cells, decimal=".") for cells in read_delimited(*rows, source, settings, request)
+            )
         else:
-            cells = _read_text(plain, scratch, source, settings, known, choose)
-    if not len(cells) and not cells.malformed:
+            pieces = _read_text(plain, scratch, source, settings, request)
+        for cells in pieces:
+            if len(cells) or cells.malformed:
+                is_empty = False
+                yield replace(cells, decimal=settings.decimal or cells.decimal, day_first=settings.day_first)
+    if is_empty:
         raise InputError(f"{source} has no rows of data.")
-    return replace(cells, decimal=settings.decimal or cells.decimal, day_first=settings.day_first)
 
 
 def _read_text(
-    path: Path, scratch: Path, source: str, settings: FileSettings, known: Collection[str], choose: Choose
-) -> Cells:
+    path: Path, scratch: Path, source: str, settings: FileSettings, request: Request
+) -> Iterator[Cells]:
     encoding = settings.encoding or find_encoding(path, source)
     try:
         first = next(
             (line.lstrip() for line in read_lines(path, encoding, source) if not _is_remark(line)), ""
         )
         if first.startswith(('{"', '{ "')):
-            return _read_json_lines(read_lines(path, encoding, source), source, choose)
+            yield from _read_json_lines(read_lines(path, encoding, source), source, request)
+            return
         if first.lower().startswith(("[{", "[\n", "{\n", "<!doctype", "<html", "<?xml", "%pdf")):
             raise InputError(
                 f"{source} is a document, not a table. Save it as CSV, Excel, Parquet or JSON Lines."
             )
         plain, mark, separator = to_plain(path, encoding, scratch, source, settings)
-        cells = read_delimited(plain, mark, source, settings, known, choose)
-    except (UnicodeError, LookupError) as error:
-        if isinstance(error, IndexError | KeyError):
-            raise
+        between = _SEPARATOR_NAMES.get(separator, repr(separator))
+        form = f"{source}: {encoding.replace('_', '-')} text, separated by {between}"
+        for cells in read_delimited(plain, mark, source, settings, request):
+            yield replace(
+                cells, notes=[f"{form}, with {'a' if cells.has_header else 'no'} header.", *cells.notes]
+            )
+    except UnicodeError:
         raise InputError(
             f"{source} cannot be read as {encoding}. Name its encoding with --set data.encoding=NAME."
         ) from None
-    header = "a header" if cells.has_header else "no header"
-    form = f"separated by {_SEPARATOR_NAMES.get(separator, repr(separator))}, with {header}"
-    return replace(cells, notes=[f"{source}: {encoding.replace('_', '-')} text, {form}.", *cells.notes])
 
 
 def _is_remark(line: str) -> bool:
     return not line.strip() or line.startswith(("#", "//", "```"))
 
 
-def _read_parquet(path: Path, source: str, choose: Choose) -> Cells:
+def _read_parquet(path: Path, source: str, request: Request) -> Iterator[Cells]:
     try:
         file = pyarrow.parquet.ParquetFile(path)
         check_width(len(file.schema_arrow), source)
+        rows = file.metadata.num_rows
         stored = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        if max(stored, 4 * file.metadata.num_rows * len(file.schema_arrow)) > limits.UNPACKED_BYTES:
+        size = max(stored, 4 * rows * len(file.schema_arrow), 1)
+        if min(size, request.piece_bytes) > limits.UNPACKED_BYTES:
             raise InputError(
                 f"{source} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GiB."
             )
         fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level")]
-        names = [field.name for field in fields if not pa.types.is_nested(field.type)]
-        wanted = choose(names)
-        table = file.read(wanted)
+        wanted = request.choose([field.name for field in fields if not pa.types.is_nested(field.type)])
+        unread, done = [field.name for field in fields if field.name not in wanted], 0
+        if size <= request.piece_bytes:
+            tables = iter([file.read(wanted)])
+        else:
+            tables = map(
+                pa.table, file.iter_batches(1 + int(rows * request.piece_bytes / size), columns=wanted)
+            )
+        for table in tables:
+            lines = np.arange(done + 1, (done := done + len(table)) + 1, dtype=np.int32)
+            yield Cells(
+                table.rename_columns(name_columns(table.column_names)[0]), lines, source, unread=unread
+            )
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} is not a whole Parquet file: {error}") from None
-    table = table.rename_columns(name_columns(table.column_names)[0])
-    unread = [field.name for field in fields if field.name not in wanted]
-    return Cells(table, np.arange(1, len(table) + 1, dtype=np.int32), source, unread=unread)
 
 
-def _read_json_lines(lines: Iterator[str], source: str, choose: Choose) -> Cells:
-    """Numbers stay text, so that one column may hold both `7` and `"007"`."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-    tables, numbers, malformed = [], [], []
+def _read_json_lines(lines: Iterator[str], source: str, request: Request) -> Iterator[Cells]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if not _is_remark(line))
-    while batch := list(itertools.islice(numbered, 50_000)):
-        records = []
-        for number, line in batch:
-            try:
-                record = decoder.decode(line)
-            except (ValueError, RecursionError):
-                record = None
-            if isinstance(record, dict) and record:
-                records.append(record)
-                numbers.append(number)
-            else:
-                malformed.append((number, line.strip()))
-        keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
-        check_width(len(keys), source)
-        columns = {
-            key: [None if (cell := record.get(key)) is None else str(cell) for record in records]
-            for key in keys
-        }
-        tables.append(pa.table(columns, pa.schema(dict.fromkeys(keys, pa.string()))))
-    table = pa.concat_tables(tables, promote_options="default")
-    wanted = choose(table.column_names)
-    unread = [name for name in table.column_names if name not in wanted]
-    return Cells(
-        table.select(wanted),
-        np.array(numbers, np.int32),
-        source,
-        decimal=".",
-        malformed=malformed,
-        unread=unread,
-    )
+    while True:
+        tables, numbers, malformed, size = [], list[int](), list[tuple[int, str]](), 0
+        while size < request.piece_bytes and (batch := list(itertools.islice(numbered, 20_000))):
+            size += sum(len(line) for _, line in batch)
+            tables.append(_parse_records(batch, source, numbers, malformed))
+        if not tables:
+            return
+        table = pa.concat_tables(tables, promote_options="default")
+        wanted = request.choose(table.column_names)
+        unread = [name for name in table.column_names if name not in wanted]
+        yield Cells(
+            table.select(wanted),
+            np.array(numbers, np.int32),
+            source,
+            decimal=".",
+            malformed=malformed,
+            unread=unread,
+        )
+
+
+def _parse_records(
+    batch: list[tuple[int, str]], source: str, numbers: list[int], malformed: list[tuple[int, str]]
+) -> pa.Table:
+    """Numbers stay text, so that one column may hold both `7` and `"007"`. The two lists are added to."""
+    decoder, records = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str), []
+    for number, line in batch:
+        try:
+            record = decoder.decode(line)
+        except (ValueError, RecursionError):
+            record = None
+        if isinstance(record, dict) and record:
+            records.append(record)
+            numbers.append(number)
+        else:
+            malformed.append((number, line.strip()))
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    check_width(len(keys), source)
+    columns = {
+        key: [None if (cell := record.get(key)) is None else str(cell) for record in records] for key in keys
+    }
+    return pa.table(columns, pa.schema(dict.fromkeys(keys, pa.string())))
 
 
 def _workbook_rows(path: Path, source: str, sheet_name: str | None) -> Iterator[list[object]]:

@@ -23,7 +23,7 @@ def write_table(path: Path, table: pd.DataFrame | pa.Table | dict[str, Any]) -> 
         if isinstance(table, pd.DataFrame)
         else pa.table(table)
     )
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     pyarrow.parquet.write_table(arrow, path, compression="lz4", use_dictionary=False, write_statistics=False)
 
 
@@ -53,8 +53,8 @@ def write_cells(folder: Path, cells: Cells) -> None:
     write_json(folder / "cells.json", about)
 
 
-def read_step_cells(folder: Path) -> Cells:
-    table = pyarrow.parquet.ParquetFile(folder / "cells.parquet").read()
+def read_step_cells(folder: Path, columns: list[str] | None = None) -> Cells:
+    table = pyarrow.parquet.ParquetFile(folder / "cells.parquet").read(columns)
     return Cells(table, read_column(folder / "lines.parquet", "line"), **read_json(folder / "cells.json"))
 
 

@@ -17,6 +17,8 @@ from fitmill.storage.workspace import VARIABLE, Workspace
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+TRAINING_VIEW = "workflowType=machine_learning"
+"""Without this in a link, the UI opens on its pages for language models."""
 LOCATION_TAG = "fitmill.artifacts"
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -121,6 +123,7 @@ def start_ui(workspace: Workspace) -> Record | None:
         constants.BACKEND_STORE_URI_ENV_VAR: client.tracking_uri,
         constants.REGISTRY_STORE_URI_ENV_VAR: client.tracking_uri,
         constants.ARTIFACT_ROOT_ENV_VAR: artifact_root(workspace),
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     return Daemon(workspace, "mlflow").start(

@@ -15,10 +15,12 @@ from harness import message
 LOANS = generate_loans(2000)
 
 
-def clean(*frames, **options):
+def clean(*frames, test=None, **options):
     settings = LoansSettings.parse(options)
     files = [frame if isinstance(frame, Cells) else Cells.from_frame(frame) for frame in frames]
-    return cleaning.clean(files, settings.task, settings.label, settings.columns, settings.data.max_rejected)
+    return cleaning.clean(
+        files, settings.task, settings.label, settings.columns, settings.data.max_rejected, test
+    )
 
 
 def other_lender(rows=1000):
@@ -95,10 +97,15 @@ def test_look_alike_rows_without_ids_are_one_loan_only_across_files():
     assert clean(twice).account.kept == clean(twice, twice).account.kept == 100
 
 
+def test_row_numbers_are_not_taken_for_the_same_loans():
+    first, second = LOANS[:500].assign(id=range(500)), LOANS[500:1000].assign(id=range(500))
+    assert "columns.id" in message(clean, first, second)
+    assert "columns.id" in message(clean, first, test=Cells.from_frame(second))
+    assert clean(first, second, columns={"id": ""}).account.kept == 1000
+
+
 def test_loans_of_a_test_file_never_train():
-    cleaned = cleaning.add_test_file(
-        clean(LOANS), Cells.from_frame(LOANS[1500:]), 1, LoansSettings().label, 0
-    )
+    cleaned = clean(LOANS, test=Cells.from_frame(LOANS[1500:]))
     parts, _ = split_loans(cleaned.loans.facts, "binary", LoansSettings().split, 0)
     assert cleaned.account.dropped == {"in the test file too": 500} and np.flatnonzero(
         parts == TEST

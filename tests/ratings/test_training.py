@@ -78,7 +78,7 @@ def test_the_diagnosis_names_the_cause_and_the_setting():
 def test_cross_validation_holds_each_row_out_once_and_reports_the_spread():
     ratings, settings = as_ratings(FRAME), RatingsSplit(folds=4)
     parts = split_ratings(ratings, settings, 0)
-    folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings)]
+    folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings).values()]
     assert sorted(row for _, held in folds[1:] for row in triples(held)) == triples(folds[0][0])
     trial = Trial(algorithm="als", factors=3, regularization=0.1, iterations=[3])
     cells = [run_trial(train.centered(), trial, held).cells for train, held in folds]

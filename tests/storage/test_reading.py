@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +18,8 @@ from fitmill.loans import cleaning, columns
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.settings import LoansSettings
 from fitmill.ratings import names
-from fitmill.storage.reading import read_cells
+from fitmill.storage.delimited import Request
+from fitmill.storage.reading import read_cells, read_pieces
 from harness import message, read_ratings, triples
 
 LONG = pd.DataFrame(
@@ -164,7 +166,7 @@ def test_json_lines_may_mix_numbers_and_text(saved):
         (gzip.compress(text(LOANS).encode())[:200], "cannot be unpacked"),
         (LONG.to_parquet()[:300], "Parquet"),
         (workbook(LONG)[:900], "cannot be unpacked"),
-        (b"user,item,rating\na," + b"x" * (limits.CELL_CHARACTERS + 1) + b",3\n", "100,000"),
+        (b"user,item,rating\na," + b"x" * (limits.CELL_BYTES + 1) + b",3\n", "100,000"),
         (b"1," * limits.COLUMNS + b"1\n", "20,000"),
         (b"x" * (limits.LINE_BYTES + 1), "longer than the limit"),
     ],
@@ -172,6 +174,20 @@ def test_json_lines_may_mix_numbers_and_text(saved):
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(saved, content, words):
     assert words in message(read_ratings, saved(content))
+
+
+@pytest.mark.parametrize("form", ["empty rows", "title and footer", "Parquet", "JSON Lines"])
+def test_pieces_add_up_to_the_whole(saved, form, monkeypatch):
+    monkeypatch.setattr(limits, "LINE_BYTES", 4096)
+    content = FORMS[form](pd.concat([LONG] * 2000))
+    path = saved(content if form == "Parquet" else content.replace("3.5\n", "3.5,1,2\n"))
+    whole, pieces = (
+        read_cells(path, FileSettings(), names.KNOWN),
+        list(read_pieces(path, FileSettings(), Request(names.KNOWN, list, 20_000))),
+    )
+    assert len(pieces) > 1 and pa.concat_tables(piece.table for piece in pieces) == whole.table
+    assert [line for piece in pieces for line in piece.lines] == list(whole.lines)
+    assert [row for piece in pieces for row in piece.malformed] == whole.malformed
 
 
 def test_several_sheets_need_a_choice(saved):
