@@ -20,6 +20,8 @@ def as_column(values: Any) -> pa.ChunkedArray:
     if isinstance(values, pa.ChunkedArray):
         return values
     series = pd.Series(values, copy=False)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
+        return pa.chunked_array([series.to_numpy()])  # Without the search for missing values.
     array = pa.array(series.astype("str") if series.dtype == object else series)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
@@ -37,6 +39,26 @@ def factorize_text(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
     if len(texts.dictionary) < len(texts):
         codes = np.append(_positions(texts), np.int32(-1))[codes]
     return codes, pd.Index(texts.dictionary, dtype="str")
+
+
+def factorize_ids(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
+    """As `factorize_text`, with the texts by length and then by letters: for whole numbers, their own order.
+
+    So a model does not depend on whether its ids came as numbers, which need no hashing if they are small.
+    """
+    if pa.types.is_integer(column.type) and len(column) and not column.null_count:
+        numbers = column.to_numpy()
+        if numbers.min() >= 0 and (highest := int(numbers.max())) < 4 * len(numbers):
+            present = np.zeros(highest + 1, bool)
+            present[numbers] = True
+            texts = pd.Index(pa.array(np.flatnonzero(present)).cast(pa.string()), dtype="str")
+            return (np.cumsum(present, dtype=np.int32) - np.int32(1)).take(numbers, mode="clip"), texts
+    codes, texts = factorize_text(column)
+    keys = pa.table({"length": pc.binary_length(plain := pa.array(texts)), "text": plain})
+    order = pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]).to_numpy()
+    places = np.full(len(texts) + 1, -1, np.int32)
+    places[order] = np.arange(len(texts))
+    return places[codes], texts[order]
 
 
 def to_text(column: pa.ChunkedArray) -> pd.Series:

@@ -12,7 +12,7 @@ from fitmill.core.account import Account, Sieve, show_rows
 from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import batches, map_threads
-from fitmill.core.text import factorize_text, loosen, to_text
+from fitmill.core.text import factorize_ids, loosen, to_text
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.long import find_long_columns, looks_long
 from fitmill.ratings.scale import check_values
@@ -74,8 +74,8 @@ def _read_long(cells: Cells, settings: DataSettings) -> _Melted:
         return _narrow(values, unreadable)
 
     readers: list[Callable[[], tuple]] = [
-        lambda: factorize_text(cells.table[columns.user]),
-        lambda: factorize_text(cells.table[columns.item]),
+        lambda: factorize_ids(cells.table[columns.user]),
+        lambda: factorize_ids(cells.table[columns.item]),
         read_ratings,
         lambda: _read_times(cells, columns.time),
     ]
@@ -119,7 +119,7 @@ def _melt(cells: Cells, settings: DataSettings) -> _Melted:
     labels = (
         cells.table[sheet.id_column] if sheet.id_column else pa.chunked_array([np.arange(len(cells)) + 1])
     )
-    row_index, row_ids = factorize_text(labels)
+    row_index, row_ids = factorize_ids(labels)
     pieces = []
     for position, name in enumerate(sheet.columns):
         values, unreadable = _narrow(*cells.numbers(name))

@@ -18,12 +18,16 @@ class Side:
     """What each row adds to a prediction's variance, where the algorithm knows it."""
 
     @classmethod
-    def with_unknown(cls, vectors: np.ndarray, biases: np.ndarray, *, centered: bool) -> "Side":
-        """An unknown id gets zeros around a centered mean, and the average row otherwise."""
+    def with_unknown(
+        cls, vectors: np.ndarray, biases: np.ndarray, *, centered: bool, order: np.ndarray | None = None
+    ) -> "Side":
+        """A copy of the rows, in some `order`. An unknown id gets zeros if centered, else the average row."""
+        picks = np.append(np.arange(len(vectors)) if order is None else order, 0)
 
         def extend(rows: np.ndarray) -> np.ndarray:
-            last = np.zeros_like(rows[:1]) if centered else rows.mean(axis=0, keepdims=True)
-            return np.concatenate([rows, last], dtype=np.float32)
+            extended = rows.take(picks, axis=0).astype(np.float32, copy=False)
+            extended[-1] = 0 if centered else extended[:-1].mean(axis=0)
+            return extended
 
         return cls(extend(vectors), extend(biases))
 

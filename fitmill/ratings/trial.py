@@ -48,14 +48,12 @@ def _defaults(
 ) -> dict[str, list[Any]]:
     """The numbers that an algorithm has. Plain gradients and penalties grow with the ratings' spread."""
     unit = 2.0 ** round(math.log2(spread))  # Coarse, so that it stays put as the file grows.
-    rates = (
-        [0.03, 0.06, 0.12] if settings.schedule == "adaptive" else [0.005 / unit, 0.01 / unit, 0.02 / unit]
-    )
+    rates = [0.06, 0.12, 0.2] if settings.schedule == "adaptive" else [0.005 / unit, 0.01 / unit, 0.02 / unit]
     defaults: dict[str, dict[str, list[Any]]] = {
         "sgd": {
             "factors": [64],
             "learning_rate": rates,
-            "regularization": [0.06 * unit],
+            "regularization": [0.05 * unit],
             "iterations": [10, 20, 40],
         },
         "gd": {
@@ -70,7 +68,7 @@ def _defaults(
             "regularization": [12 * unit],
             "iterations": [100 * users, 300 * users],
         },
-        "als": {"factors": [31], "regularization": [0.1 * unit], "iterations": [10]},
+        "als": {"factors": [31], "regularization": [0.08 * unit], "iterations": [10]},
         "bayes": {"factors": [23], "iterations": [200]},
     }
     return defaults[algorithm]
@@ -100,6 +98,8 @@ def plan_trials(
     for algorithm in algorithms:
         axes = _defaults(algorithm, settings, users, train.spread)
         notes += [f"{algorithm} has no use for model.{key}." for key in numbers if key not in axes]
+        if "iterations" in numbers and "learning_rate" in axes:  # Whoever counts the passes expects one fit.
+            axes["learning_rate"] = [axes["learning_rate"][len(axes["learning_rate"]) // 2]]
         axes = {key: numbers.get(key, default) for key, default in axes.items()}
         iterations = sorted(set(axes.pop("iterations")))
         varied = [key for key, values in axes.items() if len(values) > 1 or key == "learning_rate"]

@@ -66,6 +66,8 @@ def _experiment_id(workspace: Workspace, name: str) -> str:
 
 
 def _text(value: Any) -> str:
+    """A grid of one value is that value, so that the UI can put it on an axis of numbers."""
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
     return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
 
 

@@ -91,11 +91,11 @@ def store(typing: Any, array: Any, offset: Any, values: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Start to bring the cache line at `offset` in."""
+    """Start to bring the cache line at `offset` in, to be written."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(1), _INT(3), _INT(1))
 
     return types.void(array, types.intp), emit
 

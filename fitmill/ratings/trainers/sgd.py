@@ -11,16 +11,15 @@ import numpy as np
 
 from fitmill.core.parallel import batches, map_threads
 from fitmill.ratings.data import Ratings, read_only
-from fitmill.ratings.factors import Factors
+from fitmill.ratings.factors import Factors, Side
 from fitmill.ratings.kernels.lanes import aligned_zeros, padded
 from fitmill.ratings.kernels.sgd import count_blocks, descend_block, fill_blocks, shuffle_records
-from fitmill.ratings.trainers.start import assemble, draw_start
+from fitmill.ratings.trainers.start import draw_start
 from fitmill.ratings.trial import Trial
 
-BLOCK_RATINGS = 20_000
-ADAPTIVE_BIAS_PACE = 0.25
-SLOWING_PER_PASS = 0.5
-SLOWING_PER_RATING = 0.003
+BLOCK_RATINGS = 50_000
+ADAPTIVE_BIAS_PACE = 0.2
+ADAPTIVE_BIAS_PENALTY = 0.4
 
 
 class _Side:
@@ -44,9 +43,6 @@ class _Side:
         squares = np.einsum("nk,nk->n", self.vectors, self.vectors) + bias_weight * self.state[:, 0] ** 2
         return float(np.einsum("n,n->", squares, self.counts, dtype=np.float64))
 
-    def fitted(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.vectors[self.row, :rank], self.state[self.row, 0]
-
 
 class SgdTrainer:
     """The objective is the sum of each step's squared error and penalty."""
@@ -61,7 +57,12 @@ class SgdTrainer:
             counts, random = (
                 (ratings.user_counts, user_random) if of_users else (ratings.item_counts, item_random)
             )
-            return _Side(counts, hands, draw_start(random, len(counts), ratings, trial, 0.035))
+            if trial.start_deviation:
+                return _Side(counts, hands, draw_start(random, len(counts), ratings, trial, 0))
+            # The first factors find the strong patterns early, and the rest add little noise.
+            widths = 0.28 * np.sqrt(ratings.spread) * np.arange(1, trial.factors + 1) ** -0.35
+            start = random.integers(-127, 128, (len(counts), trial.factors), np.int8)
+            return _Side(counts, hands, start * (widths / 255).astype(np.float32))
 
         self.users, self.items = map_threads(start_side, [True, False])
         self.blocks = self._deal()
@@ -99,17 +100,13 @@ class SgdTrainer:
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
         trial, hands, users, items = self._trial, self._hands, self.users, self.items
         rate, penalty = cast(float, trial.learning_rate), trial.regularization or 0.0
-        pace, unit = 1.0, 1.0
-        if trial.schedule == "adaptive":
-            # In units of the ratings' spread, so that one rate suits every scale.
-            unit = self._ratings.spread
-            pace = ADAPTIVE_BIAS_PACE * unit
+        adaptive = trial.schedule == "adaptive"
+        unit = self._ratings.spread if adaptive else 1.0  # So that one adaptive rate suits every scale.
+        pace, bias_penalty = (ADAPTIVE_BIAS_PACE * unit, ADAPTIVE_BIAS_PENALTY / unit) if adaptive else (1, 1)
         for side in (users, items):
-            slowing = SLOWING_PER_PASS * self._passes + SLOWING_PER_RATING * side.counts * (
-                self._passes + 0.5
-            )
-            side.state[:, 1] = rate / unit / np.sqrt(1 + slowing) if trial.schedule == "adaptive" else rate
-        numbers = np.float32(penalty), np.float32(pace * trial.biases), np.float32(penalty / unit)
+            slowing = 1 + self._passes + 0.003 * (self._passes + 0.2) * side.counts
+            side.state[:, 1] = rate / unit * slowing**-0.6 if adaptive else rate
+        numbers = np.float32(penalty), np.float32(pace * trial.biases), np.float32(penalty * bias_penalty)
 
         def descend(records: np.ndarray) -> float:
             values = records.view(np.float32)
@@ -122,9 +119,16 @@ class SgdTrainer:
             diagonal = [self.blocks[hand * hands + (hand + shift) % hands] for hand in range(hands)]
             squares += sum(map_threads(descend, diagonal))
         self._passes += 1
-        size = sum(map_threads(lambda side: side.size(1 / unit), [users, items]))
+        size = sum(map_threads(lambda side: side.size(bias_penalty), [users, items]))
         return 1, np.array([squares + penalty * size])
 
     def factors(self) -> Factors:
-        rank = self._trial.factors
-        return assemble(self._ratings, self._trial, self.users.fitted(rank), self.items.fitted(rank))
+        ratings, trial = self._ratings, self._trial
+
+        def fitted(side: _Side) -> Side:
+            return Side.with_unknown(
+                side.vectors[:, : trial.factors], side.state[:, 0], centered=trial.center, order=side.row
+            )
+
+        users, items = map_threads(fitted, [self.users, self.items])
+        return Factors(users, items, ratings.offset, ratings.mean, trial.biases)

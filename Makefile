@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Bytecode is compiled at install, because without it every command starts three times as slowly.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+
+.PHONY: install demo test test-slow lint bench reference
+
+install: $(VENV)/.installed
+
+demo: install
+	$(BIN)/fitmill demo
+
+test: lint
+	$(PYTEST)
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.peers
+	$(BIN)/python -m benchmarks $(PARTS)
+
+reference: install
+	$(BIN)/python docs/reference.py
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q fitmill flows tasks
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# LIBMF's default build is less than half as fast as it can be.
+LIBMF_FLAGS := -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
+$(VENV)/.peers: $(VENV)/.dev
+	$(INSTALL) cmfrec implicit myfm
+	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp $(INSTALL) --no-cache --no-binary libmf libmf
+	touch $@

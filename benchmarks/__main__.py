@@ -1,0 +1,21 @@
+"""`python -m benchmarks [PART...]` prints Markdown tables."""
+
+import sys
+
+from benchmarks import commands, fits, flows
+from fitmill.services.telemetry import turn_off_telemetry
+
+USUAL = {
+    "fits": fits.time_fits,
+    "lists": fits.time_lists,
+    "ratings-flow": flows.time_ratings_flow,
+    "loans-flow": flows.time_loans_flow,
+    "commands": commands.time_commands,
+}
+PARTS = USUAL | {"accuracy": fits.compare_accuracy, "growth": flows.time_growth}
+
+turn_off_telemetry()
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no part {min(unknown)}. The parts are {', '.join(PARTS)}.")
+for name in sys.argv[1:] or USUAL:
+    PARTS[name]()

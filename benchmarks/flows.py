@@ -1,0 +1,124 @@
+"""Whole training processes."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks.inputs import real, write_loans, write_ratings
+from benchmarks.timing import FITMILL, Finished, heading, row, run, seconds, settings, workspace
+
+GRID = settings(
+    model__algorithm="sgd", model__learning_rate=[0.03, 0.06, 0.12], model__iterations=[10, 20, 40]
+)
+BOOSTING = settings(
+    rounds=100, early_stopping=0, xgboost__max_depth=5, xgboost__eta=0.1, split__kind="random"
+)
+
+
+def _plain(pipeline: str, data: Path, folder: Path) -> Finished:
+    return run(
+        [sys.executable, "-P", Path(__file__).with_name("plain.py"), pipeline, data],
+        folder,
+        PREFECT_HOME=str(folder / "prefect"),
+    )
+
+
+def _train(pipeline: str, data: Path, folder: Path, *more: str, **env: str) -> Finished:
+    """With no step to reuse, and under a new name, so that the model is logged and registered."""
+    shutil.rmtree(folder / "data" / "steps", ignore_errors=True)
+    name = f"run{len(list(folder.glob('mlruns/*')))}"
+    return run([*FITMILL, pipeline, "train", data, *more, *settings(name=name), "--json"], folder, **env)
+
+
+def _compare(work: str, peer: Finished, own: Finished, metric: str) -> None:
+    results = (peer, float(peer.output)), (own, json.loads(own.output)["metrics"][metric])
+    row(
+        work,
+        *(f"{seconds(done.seconds)}, {done.gigabytes:.2f} GB, {score:.4f}" for done, score in results),
+        f"{peer.seconds / own.seconds:.1f}x",
+    )
+
+
+def time_ratings_flow() -> None:
+    heading(
+        "A 3 x 3 grid on MovieLens 100K: time, peak memory, test RMSE", "Run", "Plain", "fitmill", "Ratio"
+    )
+    data = real("ratings/ml-100k/u.data")
+    with workspace() as ours, workspace() as theirs:
+        cache = {"NUMBA_CACHE_DIR": str(ours / "kernels")}
+        _compare(
+            "The very first, compiling too",
+            _plain("ratings", data, theirs),
+            _train("ratings", data, ours, *GRID, **cache),
+            "rmse",
+        )
+        peer = sorted(_plain("ratings", data, theirs) for _ in range(3))[1]
+        _compare(
+            "A later one",
+            peer,
+            sorted(_train("ratings", data, ours, *GRID, **cache) for _ in range(3))[1],
+            "rmse",
+        )
+        run([*FITMILL, "stop"], ours)
+        _compare(
+            "A later one, after the server has ended",
+            peer,
+            _train("ratings", data, ours, *GRID, **cache),
+            "rmse",
+        )
+
+
+def time_loans_flow() -> None:
+    heading(
+        "A million loans, 100 rounds of depth 5: time, peak memory, test AUC",
+        "Run",
+        "Plain",
+        "fitmill",
+        "Ratio",
+    )
+    with workspace() as ours, workspace() as theirs:
+        small, data = write_loans(ours / "small.csv", 5000), write_loans(ours / "loans.csv", 1_000_000)
+        _plain("loans", small, theirs)
+        peer = _plain("loans", data, theirs)
+        _train("loans", small, ours, *BOOSTING)
+        _compare(
+            "The same work: no baselines, no refit",
+            peer,
+            _train("loans", data, ours, *BOOSTING, *settings(baselines=[], refit="false")),
+            "auc",
+        )
+        _compare(
+            "With three baselines and the refit on all rows",
+            peer,
+            _train("loans", data, ours, *BOOSTING),
+            "auc",
+        )
+
+
+def time_growth() -> None:
+    heading(
+        "Generated ratings through the whole flow, `model.algorithm=sgd`",
+        "Ratings",
+        "Time",
+        "Per million",
+        "Peak memory",
+        "Test RMSE",
+    )
+    with workspace() as folder:
+        _train("ratings", write_ratings(folder / "ratings.csv", 100_000), folder)
+        for millions in (1, 10, 100):
+            done = _train(
+                "ratings",
+                write_ratings(folder / "ratings.csv", millions * 10**6),
+                folder,
+                *settings(model__algorithm="sgd"),
+            )
+            error = json.loads(done.output)["metrics"]["rmse"]
+            row(
+                f"{millions}M",
+                seconds(done.seconds),
+                seconds(done.seconds / millions),
+                f"{done.gigabytes:.2f} GB",
+                f"{error:.4f}",
+            )

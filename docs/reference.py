@@ -1,0 +1,76 @@
+"""Writes docs/settings.md, conf/ratings.toml and conf/loans.toml from the settings classes."""
+
+import json
+import textwrap
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from fitmill.loans.settings import LoansSettings
+from fitmill.ratings.settings import RatingsSettings
+
+ROOT = Path(__file__).parent.parent
+PIPELINES = {"ratings": RatingsSettings, "loans": LoansSettings}
+INTRODUCTION = """# Settings
+
+`make reference` writes this page from the settings classes.
+
+Defaults yield to a conf file, and that to `--set KEY=VALUE`. The conf file is `--config FILE`, or the name
+of a recipe, or else the workspace's `conf/ratings.toml` or `conf/loans.toml`; `fitmill init` writes those.
+A value is TOML, or else plain text. An unknown key is an error. A list in place of a model number, of
+`rounds` or of an XGBoost parameter makes a grid.
+"""
+
+
+def choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in choices(part)]
+
+
+def describe(pipeline: str) -> list[tuple[str, str | None, str]]:
+    """Each key, its default as TOML, and its meaning. Keys outside any table come first."""
+    rows = []
+    for key, field in PIPELINES[pipeline].describe():
+        default, words = field.get_default(call_default_factory=True), choices(field.annotation)
+        listed = f"{'Any' if isinstance(default, list) else 'One'} of `{'`, `'.join(words)}`."
+        text = f"{field.description} {listed if len(words) > 2 else ''}"
+        rows.append((key, None if default in (None, {}) else json.dumps(default), " ".join(text.split())))
+    return sorted(rows, key=lambda row: "." in row[0])
+
+
+def write_toml(pipeline: str) -> str:
+    lines = [f"# The defaults of `fitmill {pipeline}`. A key behind # has no fixed default."]
+    for table, rows in groupby(describe(pipeline), lambda row: row[0].rpartition(".")[0]):
+        lines += ["", f"[{table}]"] if table else [""]
+        for key, default, text in rows:
+            name = "xgboost.max_depth" if key == "xgboost" else key.rpartition(".")[2]
+            lines += textwrap.wrap(text, 100, initial_indent="# ", subsequent_indent="# ")
+            lines.append(f"{name} = {default}" if default else f"# {name} =")
+    return "\n".join([*lines, ""])
+
+
+def write_page() -> str:
+    ratings, loans = describe("ratings"), describe("loans")
+    shared = [row for row in ratings if row in loans]
+    sections = {"Both pipelines": shared, "Ratings": ratings, "Loans": loans}
+    lines = [INTRODUCTION]
+    for title, rows in sections.items():
+        lines += [f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|"]
+        own = (row for row in rows if rows is shared or row not in shared)
+        lines += [
+            *(f"| `{key}` | {f'`{default}`' if default else ''} | {text} |" for key, default, text in own),
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def generate() -> dict[Path, str]:
+    return {ROOT / "docs/settings.md": write_page()} | {
+        ROOT / f"conf/{name}.toml": write_toml(name) for name in PIPELINES
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generate().items():
+        path.write_text(content, encoding="utf-8")

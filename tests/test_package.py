@@ -1,0 +1,137 @@
+"""The package as users install it, and the manual as they follow it."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fitmill.cli import app
+from fitmill.loans import score
+from fitmill.storage.models import load_loan_model, load_ratings_model
+from harness import QUICK, ROOT, Shell, ran, sets
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TOOLS = Path(sys.executable).parent
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A git repository of the source as it stands, without the links, as some systems check it out."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("fitmill", "flows", "tasks", "conf"):
+        shutil.copytree(
+            ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "flows", "tasks", "conf")
+        )
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All"],
+    ):
+        call("git", *arguments, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_from_an_install_beside_a_users_own_flows_and_tasks(repository, tmp_path, source):
+    target, environment = f"git+{repository.as_uri()}", tmp_path / "environment"
+    if source == "wheel":
+        call(
+            TOOLS / "uv",
+            "build",
+            "--wheel",
+            "--no-build-isolation",
+            "--python",
+            sys.executable,
+            "-o",
+            tmp_path,
+            repository,
+        )
+        (target,) = tmp_path.glob("*.whl")
+        files = subprocess.check_output(
+            ["git", "ls-files", "fitmill", "flows", "tasks", "conf"], cwd=repository, text=True
+        ).split()
+        packed = {name for name in zipfile.ZipFile(target).namelist() if "dist-info" not in name}
+        assert packed == {f"fitmill/{name.removeprefix('fitmill/')}" for name in files}
+    call(sys.executable, "-m", "venv", "--without-pip", environment)
+    (packages,) = environment.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(
+        sysconfig.get_path("purelib")
+    )  # The libraries, but not this checkout.
+    call(
+        TOOLS / "uv",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--python",
+        environment / "bin/python",
+        target,
+    )
+
+    with Shell(tmp_path / "project", command=[str(environment / "bin/fitmill")]) as shell:
+        for name in ("flows", "tasks"):
+            (shell.root / name).mkdir()
+            (shell.root / name / "__init__.py").write_text("raise SystemExit('not ours')")
+        assert [outcome["model"]["champion"] for outcome in shell.json("demo").values()] == [True, True]
+        if source == "wheel":
+            train = ["ratings", "train", "data/outputs/generated-ratings.csv", *QUICK, *sets(name="mine")]
+            assert "ingest" not in ran(shell.json(*train))
+            with (packages / "fitmill/core/text.py").open("a") as helper:
+                helper.write("CHANGED = True\n")
+            assert shell.json(*train)["steps"][0]["why"] == "the code changed"
+
+
+def test_the_tutorial_runs(fresh):
+    script = "".join(blocks(ROOT / "docs/tutorial.md", "sh"))
+    call(
+        "bash",
+        "-ec",
+        script,
+        cwd=fresh.root,
+        env=os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"},
+    )
+    assert fresh.read("data/outputs/predictions.csv")["source"].tolist() == ["model", "model", "unknown_user"]
+    assert len(fresh.read("data/outputs/scores.csv")) == 8000
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_python_runs_its_commands_parse_and_its_links_lead_somewhere(page):
+    for code in blocks(page, "python"):
+        exec(code, {})
+    for line in re.findall(r"^\$ fitmill (.*)", "".join(blocks(page, "console")), re.MULTILINE):
+        assert app.parse_args(line, exit_on_error=False)[0].__module__.startswith("fitmill.cli")
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_is_up_to_date():
+    for path, content in runpy.run_path(str(ROOT / "docs/reference.py"))["generate"]().items():
+        assert path.read_text() == content, "Run `make reference`."
+
+
+def test_models_of_format_1_keep_their_answers():
+    stored = ROOT / "tests/stored/format-1"
+    lists, scores = (pd.read_parquet(stored / f"{name}.parquet") for name in ("lists", "scores"))
+    pd.testing.assert_frame_equal(load_ratings_model(stored / "ratings").recommend(n=2), lists, rtol=1e-4)
+    pd.testing.assert_frame_equal(
+        score(load_loan_model(stored / "loans"), pd.read_csv(stored / "loans.csv")), scores, rtol=1e-4
+    )
