@@ -67,13 +67,8 @@ def compare_accuracy() -> None:
     heading("Default settings, 10% held out", "Data", "myFM", "fitmill")
     for data in ("MovieLens 1M", "MovieTweetings", "Book-Crossing", "Jester"):
         train, test = split_ratings(data)
-        peer_seconds, predict = clock(peers.myfm(train), 1)
-        own_seconds, model = clock(partial(fit, train, ranking=False), 1)
-        row(
-            data,
-            f"{_rmse(predict(test), train, test):.4f} in {seconds(peer_seconds)}",
-            f"{_error(model, train, test):.4f} in {seconds(own_seconds)}",
-        )
+        errors = _rmse(peers.myfm(train)()(test), train, test), _error(fit(train, ranking=False), train, test)
+        row(data, *(f"{error:.4f}" for error in errors))
     heading(
         "Held-out favourites in top-10 lists, MovieLens 100K, 20% held out",
         "Popularity",

@@ -15,7 +15,7 @@ from fitmill.core.settings import FileSettings, Settings
 from fitmill.storage.delimited import Request
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.reading import read_pieces
-from fitmill.storage.steps import Source, Step, digest_file
+from fitmill.storage.steps import Source, Step
 from fitmill.storage.tables import read_column, read_table, write_cells, write_table
 
 AnyTrial = TypeVar("AnyTrial", bound=Settings)
@@ -25,7 +25,7 @@ def ingest_file(out: Path, source: Source, settings: FileSettings, request: Requ
     """A folder for each piece of the file."""
     for number, cells in enumerate(read_pieces(source.path, settings, request)):
         write_cells(out / f"{number:05}", cells)
-    if digest_file(source.path) != source.digest:
+    if source.has_changed():
         raise InputError(
             f"{source.path.name} changed while it was being read. Run again once it is complete."
         )

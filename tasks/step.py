@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
@@ -96,6 +97,7 @@ class StepTask:
     """Arguments that are steps or sources, or hold some, are the inputs; all others are the settings."""
 
     def __init__(self, kind: str, fill: Callable[..., None]) -> None:
+        shelf = f"{fill.__module__.rpartition('.')[2]}-{kind}"  # Such as ratings-clean.
         self._kind, names = kind, list(inspect.signature(fill).parameters)[1:]
 
         def execute(root: Path, name: str, force: bool, arguments: Sequence[Any]) -> Step | State:
@@ -109,13 +111,14 @@ class StepTask:
             with progress.step_bar(name):
                 step = run_step(
                     Workspace(root),
-                    kind,
+                    shelf,
                     name,
                     inputs,
                     settings,
                     lambda out: fill(out, *arguments),
                     force=force,
                 )
+            pyarrow.default_memory_pool().release_unused()  # Or the next step's peak comes on top of it.
             get_run_logger().info("%s: %s", step.state, step.why)
             return Completed(name="Cached", message=step.why, data=step) if step.state == "reused" else step
 

@@ -84,7 +84,7 @@ def run(tokens: list[str]) -> int:
 
 
 def main() -> None:
-    gc.set_threshold(200_000, 20, 100)  # Imports make a million objects, and almost no garbage.
+    gc.set_threshold(2_000_000)  # Imports make a million objects, and almost no garbage.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     gc.freeze()  # Or the interpreter walks them all again on its way out.

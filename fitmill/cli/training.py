@@ -1,5 +1,6 @@
 """What `train`, `rerun` and `demo` share: start the services, run a flow, show its outcome."""
 
+import gc
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -67,6 +68,8 @@ def services(
         if pipeline:
             connect(workspace)
             training_flow(pipeline)
+        gc.freeze()  # What the imports made stays, so later collections need not walk it.
+        gc.set_threshold(200_000)
         wait_for_prefect(workspace)
         close_dead(workspace)
         yield

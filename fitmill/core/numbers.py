@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from fitmill.core.parallel import batches
 from fitmill.core.text import factorize_text
 
 BLANK_WORDS = frozenset({"", "-", "--", ".", "?", "n/a", "#n/a", "na", "nan", "none", "null", "\\n"})
@@ -49,7 +50,9 @@ def parse_numbers(column: pa.ChunkedArray, decimal: str | None) -> tuple[np.ndar
     if not pa.types.is_temporal(column.type) and not (is_text and decimal == ","):
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             column[:200].cast(pa.float64(), safe=False)  # A failing cast is slow, so fail on a few cells.
-            values = column.cast(pa.float64(), safe=False).to_numpy()
+            values = np.empty(len(column))
+            for rows in batches(len(column), 2**20):  # Cast whole, it would be in memory twice.
+                values[rows] = column[rows].cast(pa.float64(), safe=False).to_numpy()
             infinite = np.isinf(values)
             return (np.where(infinite, np.nan, values) if infinite.any() else values), infinite
     codes, distinct = factorize_text(column)

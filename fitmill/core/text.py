@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fitmill.core.parallel import batches
+
 
 def fold(name: str) -> str:
     """A name without its case, spaces and punctuation, so that `User-ID` equals `user_id`."""
@@ -52,19 +54,28 @@ def factorize_ids(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
             present = np.zeros(highest + 1, bool)
             present[numbers] = True
             texts = pd.Index(pa.array(np.flatnonzero(present)).cast(pa.string()), dtype="str")
-            return (np.cumsum(present, dtype=np.int32) - np.int32(1)).take(numbers, mode="clip"), texts
+            return relabel(numbers, np.cumsum(present, dtype=np.int32) - np.int32(1)), texts
     codes, texts = factorize_text(column)
     keys = pa.table({"length": pc.binary_length(plain := pa.array(texts)), "text": plain})
     order = pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]).to_numpy()
     places = np.full(len(texts) + 1, -1, np.int32)
     places[order] = np.arange(len(texts))
-    return places[codes], texts[order]
+    return relabel(codes, places), texts[order]
+
+
+def relabel(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`table[codes]` in batches, because indexing copies its index to 64 bits."""
+    relabelled = np.empty(len(codes), table.dtype)
+    for rows in batches(len(codes), 2**16):
+        table.take(codes[rows], out=relabelled[rows], mode="wrap")
+    return relabelled
 
 
 def to_text(column: pa.ChunkedArray) -> pd.Series:
     """The column's tidied texts, with blanks as missing."""
-    codes, texts = factorize_text(column)
-    return pd.Series(texts.array.take(codes, allow_fill=True))
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    return pd.Series(_tidy(column.combine_chunks()), dtype="str")
 
 
 def loosen(texts: pd.Index) -> pd.Index:

@@ -35,7 +35,7 @@ def _encode(load: Callable[[], pd.DataFrame], encoder: Encoder) -> sparse.csr_ma
     return sparse.csr_matrix((dense[filled], np.nonzero(filled)[1].astype(np.int32), starts), dense.shape)
 
 
-def _matrix(client: Client, parts: Sequence[Part], encoder: Encoder, trial: Trial, like: Any = None) -> Any:
+def _matrix(client: Client, parts: Sequence[Part], encoder: Encoder, trial: Trial, *, trains: bool) -> Any:
     width, sizes = len(encoder.owners(linear=False)), (tuple(len(part.labels) for part in parts),)
     blocks = [
         dask.array.from_delayed(
@@ -46,14 +46,12 @@ def _matrix(client: Client, parts: Sequence[Part], encoder: Encoder, trial: Tria
         for part in parts
     ]
     labels = np.concatenate([part.labels for part in parts])
-    weights = None if like is None else weigh_validation(labels, trial)
-    return xgboost.dask.DaskQuantileDMatrix(
-        client,
-        dask.array.concatenate(blocks),
-        dask.array.from_array(labels, sizes),
-        weight=None if weights is None else dask.array.from_array(weights, sizes),
-        max_bin=trial.parameters.get("max_bin", 256),
-        ref=like,
+    rows = client, dask.array.concatenate(blocks), dask.array.from_array(labels, sizes)
+    if trains:
+        return xgboost.dask.DaskQuantileDMatrix(*rows, max_bin=trial.parameters.get("max_bin", 256))
+    weights = weigh_validation(labels, trial)
+    return xgboost.dask.DaskDMatrix(
+        *rows, weight=None if weights is None else dask.array.from_array(weights, sizes)
     )
 
 
@@ -67,9 +65,9 @@ def run_trial(
 ) -> Fit:
     """All validation rows stop the rounds; their `sample`, which is in this process, scores the cells."""
     with boosting():
-        matrices = {"train": _matrix(client, train, encoder, trial)}
+        matrices = {"train": _matrix(client, train, encoder, trial, trains=True)}
         if validation:
-            matrices["validation"] = _matrix(client, validation, encoder, trial, like=matrices["train"])
+            matrices["validation"] = _matrix(client, validation, encoder, trial, trains=False)
         result = xgboost.dask.train(
             client,
             trial.for_xgboost(encoder),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import InputError
+from fitmill.core.parallel import batches, map_threads
 from fitmill.core.settings import Settings
 from fitmill.loans.cleaning import describe_flaw
 
@@ -39,8 +40,7 @@ class Encoder(Settings):
         """From the rows of a mask. Features that are empty or constant there are left out."""
         slots = []
         for name, whole in features.items():
-            column = whole[rows]
-            if describe_flaw(column):
+            if whole.isna().all() or describe_flaw(column := whole[rows]):
                 continue
             if column.dtype == "category":
                 slots.append(Slot(name=name, levels=sorted(column.dropna().unique())))
@@ -96,17 +96,25 @@ class Encoder(Settings):
         """The one-hot matrix of coded rows, float32."""
         owners, codes = self.owners(linear), coded.to_numpy(np.float32)
         starts = np.searchsorted(owners, np.arange(len(self.slots)))
-        matrix = np.full((len(coded), len(owners)), 0 if linear else np.nan, np.float32)
-        numbers = codes[:, ~self.is_category]
-        if linear:
-            fields = [
-                (slot.low, slot.high, slot.center, slot.spread) for slot in self.slots if slot.levels is None
-            ]
-            low, high, center, spread = np.array(fields, np.float32).reshape(-1, 4).T
-            matrix[:, starts[~self.is_category] + 1] = np.isnan(numbers)
-            numbers = np.nan_to_num((numbers.clip(low, high) - center) / spread)
-        matrix[:, starts[~self.is_category]] = numbers
-        for slot in np.flatnonzero(self.is_category):
-            rows = np.flatnonzero(~np.isnan(codes[:, slot]))
-            matrix[rows, starts[slot] + codes[rows, slot].astype(np.intp)] = 1
+        fields = [
+            (slot.low, slot.high, slot.center, slot.spread) for slot in self.slots if slot.levels is None
+        ]
+        low, high, center, spread = np.array(fields, np.float32).reshape(-1, 4).T
+        matrix = np.empty((len(coded), len(owners)), np.float32)
+
+        def fill(rows: slice) -> None:
+            block, numbers, levels = (
+                matrix[rows],
+                codes[rows, ~self.is_category],
+                codes[rows, self.is_category],
+            )
+            block[:] = 0 if linear else np.nan
+            if linear:
+                block[:, starts[~self.is_category] + 1] = np.isnan(numbers)
+                numbers = np.nan_to_num((numbers.clip(low, high) - center) / spread)
+            block[:, starts[~self.is_category]] = numbers
+            loans, slots = np.nonzero(~np.isnan(levels))
+            block[loans, starts[self.is_category][slots] + levels[loans, slots].astype(np.intp)] = 1
+
+        map_threads(fill, batches(len(coded), 4096))
         return matrix

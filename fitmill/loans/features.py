@@ -77,6 +77,8 @@ def read_grade(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_number(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if cells.table[name].null_count == len(cells):  # Older exports have dozens of such columns.
+        return np.broadcast_to(np.float32("nan"), len(cells)), np.broadcast_to(False, len(cells))
     values, unreadable = cells.numbers(name)
     too_large = np.abs(values) > 1e30
     return (np.where(too_large, np.nan, values) if too_large.any() else values).astype(

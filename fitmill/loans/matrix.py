@@ -11,7 +11,7 @@ from fitmill.core.parallel import batches
 from fitmill.loans.encoder import Encoder
 from fitmill.loans.trial import Trial
 
-BATCH_CELLS = 2**23
+BATCH_CELLS = 2**22
 
 
 def batch_rows(encoder: Encoder) -> int:
@@ -36,21 +36,20 @@ class _Batches(xgboost.DataIter):
 
 
 def build_matrix(
-    coded: pd.DataFrame,
-    labels: np.ndarray,
-    encoder: Encoder,
-    trial: Trial,
-    like: xgboost.DMatrix | None = None,
+    coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder, trial: Trial, *, trains: bool
 ) -> xgboost.DMatrix:
-    """The histogram method gets values already binned, a quarter of the size; `like` lends its bins."""
+    """Rows that train by histograms come binned, at a quarter of the size. Predicting from bins is slow."""
     parameters = trial.parameters
     matrix: xgboost.DMatrix
-    if trial.is_linear or "updater" in parameters or parameters.get("tree_method") in ("exact", "approx"):
+    if (
+        not trains
+        or trial.is_linear
+        or "updater" in parameters
+        or parameters.get("tree_method") in ("exact", "approx")
+    ):
         matrix = xgboost.DMatrix(encoder.expand(coded, linear=trial.is_linear))
     else:
-        matrix = xgboost.QuantileDMatrix(
-            _Batches(coded, encoder), max_bin=parameters.get("max_bin", 256), ref=like
-        )
+        matrix = xgboost.QuantileDMatrix(_Batches(coded, encoder), max_bin=parameters.get("max_bin", 256))
     matrix.set_label(labels)
     return matrix
 

@@ -13,6 +13,7 @@ from fitmill.loans.matrix import batch_rows
 from fitmill.loans.model import LoanModel
 
 MOST_REASONS = 4
+TABLES_FROM_ROWS = 5000
 
 
 def origins(model: LoanModel) -> tuple[list[str], np.ndarray]:
@@ -30,9 +31,19 @@ def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]
     """
     card, (names, positions) = model.card, origins(model)
     summing = np.eye(len(names), dtype=np.float32)[positions]
+    tables = None
+    if len(coded) >= TABLES_FROM_ROWS:
+        from fitmill.loans import (
+            shapley,
+        )  # numba and the tables cost about as much as XGBoost takes for these rows.
+
+        tables = shapley.build_tables(model.booster)
     for rows in batches(len(coded), batch_rows(card.encoder) // max(1, len(card.target.classes))):
-        matrix = xgboost.DMatrix(card.encoder.expand(coded.iloc[rows], linear=card.linear))
-        shares = model.booster.predict(matrix, pred_contribs=True)
+        matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
+        if tables:
+            yield shapley.contribute(tables, matrix, positions)
+            continue
+        shares = model.booster.predict(xgboost.DMatrix(matrix), pred_contribs=True)
         if shares.ndim == 3:
             shares = shares[np.arange(len(shares)), shares.sum(axis=2).argmax(axis=1)]
         yield shares[:, :-1] @ summing

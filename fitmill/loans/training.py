@@ -80,9 +80,9 @@ def run_trial(
     report: Report = lambda done: None,
 ) -> Fit:
     """Early stopping follows the last of XGBoost's metrics on the validation rows."""
-    matrices = {"train": build_matrix(*train, encoder, trial)}
+    matrices = {"train": build_matrix(*train, encoder, trial, trains=True)}
     if validation and len(validation.labels):
-        matrices["validation"] = build_matrix(*validation, encoder, trial, like=matrices["train"])
+        matrices["validation"] = build_matrix(*validation, encoder, trial, trains=False)
         if (weights := weigh_validation(validation.labels, trial)) is not None:
             matrices["validation"].set_weight(weights)
     history, outputs = History(trial), dict[int, np.ndarray]()

@@ -69,19 +69,13 @@ def _note_lookalikes(ratings: Ratings) -> Iterator[str]:
 def _read_long(cells: Cells, settings: DataSettings) -> _Melted:
     columns = find_long_columns(cells, settings)
 
-    def read_ratings() -> tuple[np.ndarray, np.ndarray]:
-        values, unreadable = cells.numbers(columns.rating)
-        return _narrow(values, unreadable)
-
+    values, unreadable = _narrow(*cells.numbers(columns.rating))
     readers: list[Callable[[], tuple]] = [
         lambda: factorize_ids(cells.table[columns.user]),
         lambda: factorize_ids(cells.table[columns.item]),
-        read_ratings,
         lambda: _read_times(cells, columns.time),
     ]
-    (users, user_ids), (items, item_ids), (values, unreadable), (times, notes) = map_threads(
-        lambda read: read(), readers
-    )
+    (users, user_ids), (items, item_ids), (times, notes) = map_threads(lambda read: read(), readers)
     roles = ", ".join(f"{role} in column {name}" for role, name in columns._asdict().items() if name)
     titles = None
     if columns.title:
@@ -159,7 +153,10 @@ def _superseded(ratings: Ratings, kept: np.ndarray) -> np.ndarray:
     def keys(rows: slice | np.ndarray) -> np.ndarray:
         return ratings.user_index[rows].astype(key_type) * width + ratings.item_index[rows].astype(key_type)
 
-    ordered = keys(slice(None) if kept.all() else kept)
+    ordered = np.empty(len(ratings), key_type)
+    for batch in batches(len(ratings), 2**16):
+        ordered[batch] = keys(batch)
+    ordered = ordered if kept.all() else ordered[kept]
     ordered.sort()
     repeated = pd.Index(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
     superseded = np.zeros(len(ratings), bool)

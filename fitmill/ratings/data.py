@@ -9,6 +9,7 @@ import pandas as pd
 
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.split import hash_texts, mix
+from fitmill.core.text import relabel
 
 BATCH_ROWS = 2**18
 
@@ -44,10 +45,7 @@ class Ratings:
         def narrow(side: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.ndarray]:
             ids, index = side[0], side[1][rows]
             used = count_each(index, len(ids)) > 0
-            if not used.all():
-                new_index = np.cumsum(used, dtype=np.int32) - np.int32(1)
-                for batch in batches(len(index), BATCH_ROWS):
-                    index[batch] = new_index[index[batch]]
+            index = index if used.all() else relabel(index, np.cumsum(used, dtype=np.int32) - np.int32(1))
             return ids[used], index
 
         users, items = map_threads(

@@ -82,8 +82,6 @@ def to_plain(
 
 def _find_separator(lines: list[str]) -> str:
     """Asked of the middle of the sample, away from titles and footers."""
-    import clevercsv
-
     filled = [line.rstrip("\n")[:2000] for line in lines if line.strip()]
     if filled and filled[0].lower().startswith("sep=") and len(filled[0]) == 5:
         return filled[0][4]
@@ -95,5 +93,7 @@ def _find_separator(lines: list[str]) -> str:
     candidates = [mark for mark in common if mark != " "] or common
     if len(candidates) < 2:
         return (candidates or [","])[0]
+    import clevercsv  # Most files have one candidate, and are spared the import.
+
     dialect = clevercsv.Detector().detect("\n".join(filled[:1] + body) + "\n", delimiters=candidates)
     return dialect.delimiter if dialect and dialect.delimiter else candidates[0]

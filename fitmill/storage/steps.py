@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import fitmill
 from fitmill.core.errors import name_some
+from fitmill.core.parallel import map_threads
 from fitmill.core.settings import flatten
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.unpacking import require_file
@@ -51,11 +52,22 @@ class Source:
 
     path: Path
     digest: str
+    stamp: tuple[int, int]
+    """Its size and the time of its last change."""
 
     @classmethod
     def of(cls, path: Path) -> "Source":
         require_file(path)
-        return cls(path, digest_file(path))
+        stamp = _stamp(path)
+        return cls(path, digest_file(path), stamp)
+
+    def has_changed(self) -> bool:
+        return _stamp(self.path) != self.stamp and digest_file(self.path) != self.digest
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_ctime_ns
 
 
 @dataclass(frozen=True)
@@ -136,7 +148,9 @@ def list_step_folders(workspace: Workspace) -> Iterator[Path]:
 
 def _digest_files(folder: Path) -> dict[str, str]:
     files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != MANIFEST)
-    return {path.relative_to(folder).as_posix(): digest_file(path) for path in files}
+    return dict(
+        map_threads(lambda path: (path.relative_to(folder).as_posix(), digest_file(path)), list(files))
+    )
 
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:

@@ -54,7 +54,8 @@ def write_cells(folder: Path, cells: Cells) -> None:
 
 
 def read_step_cells(folder: Path, columns: list[str] | None = None) -> Cells:
-    table = pyarrow.parquet.ParquetFile(folder / "cells.parquet").read(columns)
+    file = pyarrow.parquet.ParquetFile(folder / "cells.parquet")
+    table = pa.concat_tables(file.read_row_group(group, columns) for group in range(file.num_row_groups))
     return Cells(table, read_column(folder / "lines.parquet", "line"), **read_json(folder / "cells.json"))
 
 

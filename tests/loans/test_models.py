@@ -5,7 +5,7 @@ import xgboost
 from sklearn import metrics as reference
 
 from fitmill.core.cells import Cells
-from fitmill.loans import fit, lendingclub, score
+from fitmill.loans import fit, lendingclub, score, shapley
 from fitmill.loans.calibration import fit_calibration, sigmoid
 from fitmill.loans.device import cuda_works
 from fitmill.loans.metrics import measure
@@ -146,6 +146,29 @@ def test_reasons_are_the_files_columns_and_match_xgboosts_shap(model):
     reasons = score(model, NEW)["reasons"].str.split("; ")
     assert set(names) <= set(NEW) and reasons.str.len().max() == 4
     assert (reasons.str[0] == expected.idxmax(axis=1)).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    "parameters", [{}, {"max_depth": 6, "lambda": 0}, {"max_depth": 1}, {"num_parallel_tree": 2}], ids=str
+)
+def test_shap_tables_equal_xgboosts_contributions(parameters):
+    fitted = fit(LOANS, xgboost=parameters, rounds=30, early_stopping=0)
+    matrix = fitted.card.encoder.expand(prepare_file(fitted, Cells.from_frame(NEW), LoanFileSettings()).coded)
+    matrix[np.random.default_rng(0).random(matrix.shape) < 0.1] = np.nan
+    ours = shapley.contribute(shapley.build_tables(fitted.booster), matrix, np.arange(matrix.shape[1]))
+    np.testing.assert_allclose(
+        ours, fitted.booster.predict(xgboost.DMatrix(matrix), pred_contribs=True)[:, :-1], atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "parameters", [{}, {"booster": "dart", "rate_drop": 0.3}, {"booster": "gblinear"}], ids=str
+)
+def test_many_loans_get_the_reasons_that_few_do(parameters):
+    fitted = fit(LOANS, xgboost=parameters, rounds=12)
+    assert (
+        score(fitted, pd.concat([NEW, NEW]))["reasons"][: len(NEW)] == score(fitted, NEW)["reasons"]
+    ).mean() > 0.999
 
 
 def test_monotone_constraints_hold(model):
