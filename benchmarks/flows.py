@@ -98,7 +98,7 @@ def time_loans_flow() -> None:
 
 def time_growth() -> None:
     heading(
-        "Generated ratings through the whole flow, `model.algorithm=sgd`",
+        "Generated ratings through the whole flow, `model.iterations=10`",
         "Ratings",
         "Time",
         "Per million",
@@ -112,7 +112,7 @@ def time_growth() -> None:
                 "ratings",
                 write_ratings(folder / "ratings.csv", millions * 10**6),
                 folder,
-                *settings(model__algorithm="sgd"),
+                *settings(model__iterations=10),
             )
             error = json.loads(done.output)["metrics"]["rmse"]
             row(

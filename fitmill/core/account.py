@@ -59,7 +59,7 @@ class Sieve:
 
     def __init__(self, cells: Cells, lines: np.ndarray, max_rejected: float) -> None:
         self.keep = np.ones(len(lines), bool)
-        self.account = Account(len(lines) + len(cells.malformed), notes=list(cells.notes))
+        self.account = Account(len(lines) + len(cells.malformed), notes=[*cells.notes, *cells.cautions])
         self._source, self._lines, self._max_rejected = cells.source, lines, max_rejected
         self._record(MALFORMED, len(cells.malformed), cells.malformed)
 

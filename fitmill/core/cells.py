@@ -34,6 +34,8 @@ class Cells:
     """Columns whose header cell is blank. They are named `column 1` and so on."""
     notes: list[str] = field(default_factory=list)
     """What was decided while reading."""
+    cautions: list[str] = field(default_factory=list)
+    """Those decisions that even a command which only scores should tell of."""
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str = "the table") -> Self:

@@ -28,7 +28,7 @@ class Prepared(NamedTuple):
 
 def prepare_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> Prepared:
     """Training's own preparation. A loan without an issue date is taken to be applied for this month."""
-    card, notes = model.card, [LEAKY] * model.card.leaky
+    card, notes = model.card, [LEAKY] * model.card.leaky + cells.cautions
     cells.refuse_malformed()
     require_columns(cells, model.needed, settings.absent)
     issued, undated = np.zeros(len(cells), np.float32), np.zeros(len(cells), bool)

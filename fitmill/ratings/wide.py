@@ -51,14 +51,15 @@ def find_sheet(cells: Cells, settings: DataSettings) -> Sheet:
     given = {found[role] for role in ("user", "item", "title") if getattr(settings, role)}
     if settings.first_rating_column:
         start = cells.names.index(cells.require(settings.first_rating_column, "data.first_rating_column"))
-        columns = [name for name in cells.names[start:] if name not in ignored | given]
+        columns = _besides(cells.names[start:], *ignored, *given)
     else:
         columns = _find_rating_columns(cells, profiles, ignored | given)
     if not columns:
         raise InputError(
             f"{cells.source} has no column of ratings. Its columns are {name_some(cells.names, 12)}."
         )
-    others = [name for name in cells.names if name not in {*columns, *ignored}]
+    others = _besides(cells.names, *columns, *ignored)
+    counter = None
     if not cells.has_header and _counts_ratings(cells, columns[0] if not others else others[0], columns):
         counter = others.pop(0) if others else columns.pop(0)
         notes.append(f"Column {counter} counts each row's ratings, so it is left out.")
@@ -69,10 +70,15 @@ def find_sheet(cells: Cells, settings: DataSettings) -> Sheet:
 
     rows_are_users = _find_orientation(cells, settings, found, columns)
     id_column, title_column = _find_labels(cells, settings, found, others, profiles, rows_are_users)
-    if left := [name for name in cells.names if name not in {*columns, id_column, title_column}]:
+    if left := _besides(cells.names, *columns, id_column, title_column, counter):
         notes.append(f"Not read as ratings: {'column ' * (not cells.has_header)}{name_some(left, 12)}.")
     column_ids = columns if cells.has_header else [str(number + 1) for number in range(len(columns))]
     return Sheet(rows_are_users, id_column, title_column, columns, column_ids, notes)
+
+
+def _besides(names: list[str], *taken: str | None) -> list[str]:
+    lookup = set(taken)
+    return [name for name in names if name not in lookup]
 
 
 def _stem(name: str) -> str | None:

@@ -13,6 +13,8 @@ from fitmill.reports.progress import printable
 from fitmill.reports.tables import leaderboard_table, metrics_table, show, test_table
 
 LEADERBOARD_ROWS = 30
+RICH_ROWS = 300
+"""Rich takes a millisecond a row, so longer tables are printed plainly."""
 
 
 def print_line(text: str = "") -> None:
@@ -20,6 +22,9 @@ def print_line(text: str = "") -> None:
 
 
 def print_table(table: pd.DataFrame, title: str = "") -> None:
+    if len(table) > RICH_ROWS:
+        print_line(table.to_string(index=False, na_rep="", float_format="{:.4f}".format))
+        return
     shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for name, column in table.items():
         is_number = pd.api.types.is_numeric_dtype(column) and column.dtype != bool

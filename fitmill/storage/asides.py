@@ -23,12 +23,13 @@ class Sorted(NamedTuple):
     malformed: list[tuple[int, str]]
     skipped: list[int]
     """The lines that hold text and are not part of the table."""
+    padded: list[int]
 
 
 def sort_odd_rows(parsed: Parsed, names: list[str], separator: str, source: str, may_pad: bool) -> Sorted:
     """Each is a note, or lacks or has extra empty cells at its end and joins the table, or is malformed."""
     table, lines, odd_rows = parsed
-    mended, malformed, skipped = {}, [], list[int]()
+    mended, malformed, skipped, padded = {}, [], list[int](), list[int]()
     for line, text in odd_rows:
         if "\n" in text or "\r" in text:
             raise unclosed_quote(source, line)
@@ -36,6 +37,7 @@ def sort_odd_rows(parsed: Parsed, names: list[str], separator: str, source: str,
         if is_note(row, len(names)) or (len(row) < len(names) and _TOTAL.fullmatch(row[0].strip())):
             skipped += [line] * bool("".join(row).strip())
         elif not "".join(row[len(names) :]).strip() and (len(row) > len(names) or may_pad):
+            padded += [line] * (len(row) < len(names))
             mended[line] = dict(zip(names, (cell or None for cell in row), strict=False))
         else:
             malformed.append((line, text.replace(UNIT_SEPARATOR, ", ")))
@@ -44,7 +46,7 @@ def sort_odd_rows(parsed: Parsed, names: list[str], separator: str, source: str,
         lines = np.append(lines, np.array(list(mended), np.int32))
         order = np.argsort(lines, kind="stable")
         table, lines = table.take(order), lines[order]
-    return Sorted(table, lines, malformed, skipped)
+    return Sorted(table, lines, malformed, skipped, padded)
 
 
 def remove_asides(rows: Sorted, header: dict[str, str]) -> Sorted:
@@ -66,8 +68,8 @@ def remove_asides(rows: Sorted, header: dict[str, str]) -> Sorted:
     if not has_text:
         return rows
     skipped = [*rows.skipped, *(int(lines[row]) for row in has_text if has_text[row])]
-    return Sorted(
-        _without(table, sorted(has_text)), np.delete(lines, list(has_text)), rows.malformed, skipped
+    return rows._replace(
+        table=_without(table, sorted(has_text)), lines=np.delete(lines, list(has_text)), skipped=skipped
     )
 
 

@@ -85,6 +85,8 @@ def read_delimited(
             unread=unread,
             unnamed=[name for name in unnamed if name not in empty],
             notes=notes,
+            cautions=[f"Line {name_some(rows.padded)} ends early; the missing cells are read as blank."]
+            * bool(rows.padded),
         )
         notes, titles = [], []
 

@@ -114,6 +114,10 @@ def test_an_unclear_layout_stops_and_names_the_setting(read, text, setting):
     assert f"--set {setting}=" in message(read, text)
 
 
+def test_a_row_that_ends_early_is_mentioned(read):
+    assert "Line 2 ends early" in " ".join(read("movie,ann,bob\nHeat,5\nUp,3,4").account.notes)
+
+
 def test_ids_that_look_alike_stay_apart_and_are_named(read):
     ratings, account, _ = read("user,item,rating\neve,x,1\nEVE,x,2\n")
     assert len(ratings.user_ids) == 2 and "'EVE'" in account.notes[-1]

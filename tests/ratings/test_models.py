@@ -155,7 +155,9 @@ def test_a_diverged_rate_is_never_chosen_and_all_diverged_says_what_to_try():
 def test_lists_are_ranked_unclipped_and_shown_clipped():
     ratings = as_ratings(table(("a", "seen", 1), ("b", "low", 5), ("b", "high", 5)))
     users = Side.with_unknown(np.zeros((2, 1)), np.zeros(2), centered=True)
-    items = Side.with_unknown(np.zeros((3, 1)), np.array([0, 2.1, 2.8]), centered=True)
+    items = Side.with_unknown(
+        np.zeros((3, 1)), ratings.item_ids.map({"seen": 0, "low": 2.1, "high": 2.8}).to_numpy(), centered=True
+    )
     lists = RatingsModel(ratings, Factors(users, items, 3, 3, True), (1, 5)).recommend(["a"])
     assert lists["item"].tolist() == ["high", "low"] and lists["prediction"].tolist() == [5, 5]
     assert lists["score"].tolist() == pytest.approx([5.8, 5.1])

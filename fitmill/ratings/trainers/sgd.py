@@ -68,12 +68,18 @@ class SgdTrainer:
         self.blocks = self._deal()
 
     def _deal(self) -> list[np.ndarray]:
-        """The records of each block, in random order."""
+        """The records of each block: in random order, or user by user under the constant schedule."""
         ratings, blocks = self._ratings, self._hands**2
-        columns = [
-            read_only(part)
-            for part in (ratings.user_index, ratings.item_index, ratings.values.view(np.int32))
-        ]
+        columns, is_textbook = (
+            [ratings.user_index, ratings.item_index, ratings.values],
+            self._trial.schedule == "constant",
+        )
+        if is_textbook:
+            columns = [
+                np.arange(len(ratings.user_ids), dtype=np.int32).repeat(ratings.user_counts),
+                *ratings.by_user[1:],
+            ]
+        columns = [read_only(column.view(np.int32)) for column in columns]
         places = self.users.places(self._hands), self.items.places(1)
         pieces = batches(len(ratings), max(2**17, len(ratings) // 32))
         counts = np.zeros(
@@ -94,7 +100,8 @@ class SgdTrainer:
         map_threads(fill, range(len(pieces)))
         dealt = np.split(records, ends[: blocks - 1])
         seeds = self._random.integers(2**62, size=blocks).tolist()
-        map_threads(lambda block: shuffle_records(dealt[block], seeds[block]), range(blocks))
+        if not is_textbook:
+            map_threads(lambda block: shuffle_records(dealt[block], seeds[block]), range(blocks))
         return dealt
 
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
