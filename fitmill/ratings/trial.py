@@ -48,7 +48,9 @@ def _defaults(
 ) -> dict[str, list[Any]]:
     """The numbers that an algorithm has. Plain gradients and penalties grow with the ratings' spread."""
     unit = 2.0 ** round(math.log2(spread))  # Coarse, so that it stays put as the file grows.
-    rates = [0.06, 0.12, 0.2] if settings.schedule == "adaptive" else [0.005 / unit, 0.01 / unit, 0.02 / unit]
+    rates = (
+        [0.08, 0.15, 0.25] if settings.schedule == "adaptive" else [0.005 / unit, 0.01 / unit, 0.02 / unit]
+    )
     defaults: dict[str, dict[str, list[Any]]] = {
         "sgd": {
             "factors": [64],

@@ -19,7 +19,7 @@ from fitmill.ratings.trial import Trial
 
 BLOCK_RATINGS = 50_000
 ADAPTIVE_BIAS_PACE = 0.2
-ADAPTIVE_BIAS_PENALTY = 0.4
+ADAPTIVE_BIAS_PENALTY = 0.05
 
 
 class _Side:
@@ -59,10 +59,9 @@ class SgdTrainer:
             )
             if trial.start_deviation:
                 return _Side(counts, hands, draw_start(random, len(counts), ratings, trial, 0))
-            # The first factors find the strong patterns early, and the rest add little noise.
-            widths = 0.28 * np.sqrt(ratings.spread) * np.arange(1, trial.factors + 1) ** -0.35
+            # Small, since what stays of a random start is noise; and from bytes, which are quick to draw.
             start = random.integers(-127, 128, (len(counts), trial.factors), np.int8)
-            return _Side(counts, hands, start * (widths / 255).astype(np.float32))
+            return _Side(counts, hands, start * np.float32(0.07 * np.sqrt(ratings.spread) / 255))
 
         self.users, self.items = map_threads(start_side, [True, False])
         self.blocks = self._deal()
@@ -111,8 +110,8 @@ class SgdTrainer:
         unit = self._ratings.spread if adaptive else 1.0  # So that one adaptive rate suits every scale.
         pace, bias_penalty = (ADAPTIVE_BIAS_PACE * unit, ADAPTIVE_BIAS_PENALTY / unit) if adaptive else (1, 1)
         for side in (users, items):
-            slowing = 1 + self._passes + 0.003 * (self._passes + 0.2) * side.counts
-            side.state[:, 1] = rate / unit * slowing**-0.6 if adaptive else rate
+            slowing = 1 + 1.4 * self._passes + 0.008 * (self._passes + 0.2) * side.counts
+            side.state[:, 1] = rate / unit * slowing**-0.62 if adaptive else rate
         numbers = np.float32(penalty), np.float32(pace * trial.biases), np.float32(penalty * bias_penalty)
 
         def descend(records: np.ndarray) -> float:
