@@ -19,6 +19,9 @@ from fitmill.ratings.scale import check_values
 from fitmill.ratings.settings import DataSettings
 from fitmill.ratings.wide import find_sheet
 
+IN_TURN_ROWS = 20_000_000
+"""Above this, columns are read one after another, to keep the peak of memory down."""
+
 
 class Cleaned(NamedTuple):
     ratings: Ratings
@@ -48,15 +51,19 @@ def clean(cells: Cells, settings: DataSettings) -> Cleaned:
     sieve.reject(melted.unreadable, "rating is not a number", melted.show)
     sieve.drop(np.isnan(ratings.values), "no rating")
     sieve.reject((ratings.user_index | ratings.item_index) < 0, "no user or no item", melted.show)
+    source, lines, has_blanks, titles = cells.source, melted.lines, melted.has_blanks, melted.titles
+    del cells, melted  # The text is twice the size of the ratings, and is not needed from here on.
+    if len(ratings) > IN_TURN_ROWS:
+        pa.default_memory_pool().release_unused()
     if settings.missing:
         sieve.drop(np.isin(ratings.values, np.array(settings.missing, np.float32)), "marked as not rated")
     kept = slice(None) if sieve.keep.all() else sieve.keep
-    check_values(ratings.values[kept], melted.lines[kept], cells.source, settings, melted.has_blanks)
+    check_values(ratings.values[kept], lines[kept], source, settings, has_blanks)
     sieve.drop(_superseded(ratings, sieve.keep), "replaced by a later rating")
     if not sieve.account.kept:
-        raise InputError(f"{cells.source} holds no ratings{sieve.account.mention_dropped()}.")
-    whole = sieve.keep.all() and not melted.has_blanks
-    return Cleaned(ratings if whole else ratings.select(sieve.keep), sieve.account, melted.titles)
+        raise InputError(f"{source} holds no ratings{sieve.account.mention_dropped()}.")
+    whole = sieve.keep.all() and not has_blanks
+    return Cleaned(ratings if whole else ratings.select(sieve.keep), sieve.account, titles)
 
 
 def _note_lookalikes(ratings: Ratings) -> Iterator[str]:
@@ -75,7 +82,17 @@ def _read_long(cells: Cells, settings: DataSettings) -> _Melted:
         lambda: factorize_ids(cells.table[columns.item]),
         lambda: _read_times(cells, columns.time),
     ]
-    (users, user_ids), (items, item_ids), (times, notes) = map_threads(lambda read: read(), readers)
+
+    def in_turn(read: Callable[[], tuple]) -> tuple:
+        pa.default_memory_pool().release_unused()
+        return read()
+
+    read = (
+        list(map(in_turn, readers))
+        if len(cells) > IN_TURN_ROWS
+        else map_threads(lambda read: read(), readers)
+    )
+    (users, user_ids), (items, item_ids), (times, notes) = read
     roles = ", ".join(f"{role} in column {name}" for role, name in columns._asdict().items() if name)
     titles = None
     if columns.title:
