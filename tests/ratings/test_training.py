@@ -46,6 +46,34 @@ def test_each_setting_matters(change):
     assert fitted(**base | change).cells[0].validation != fitted(**base).cells[0].validation
 
 
+ADAPTIVE = {"algorithm": "sgd", "factors": 16, "regularization": 0.05}
+
+
+def test_the_adaptive_schedule_finds_the_tastes_in_a_few_passes_and_keeps_them():
+    frame = generate_ratings(seed=5)
+    train, held = as_ratings(frame[3000:]).centered(), as_ratings(frame[:3000])
+
+    def errors(**numbers):
+        cells = run_trial(train, Trial(**ADAPTIVE | numbers), held).cells
+        return [cell.validation["rmse"] for cell in cells]
+
+    (biases,) = errors(learning_rate=0.15, regularization=1, iterations=[40])
+    early, late = errors(learning_rate=0.15, iterations=[5, 200])
+    assert early < biases - 0.04 and late == pytest.approx(early, abs=0.01)
+    slow_early, slow_late = errors(learning_rate=0.02, iterations=[5, 200])
+    assert slow_early > early and slow_late < late + 0.02
+
+
+def test_one_adaptive_rate_suits_every_scale():
+    def error(unit):
+        train, held = (as_ratings(rows.assign(rating=unit * rows["rating"].astype(int))) for rows in parts)
+        trial = Trial(**ADAPTIVE | {"regularization": 0.05 * unit}, learning_rate=0.15, iterations=[8])
+        return run_trial(train.centered(), trial, held).cells[0].validation["rmse"] / unit
+
+    parts = FRAME[:4000], FRAME[4000:]
+    assert error(20) == pytest.approx(error(1), rel=1e-3)
+
+
 def test_a_diverged_fit_stops_early_and_keeps_its_earlier_cells():
     fit = fitted(algorithm="gd", factors=2, learning_rate=0.02, regularization=0, iterations=[1, 1_000_000])
     assert [cell.diverged for cell in fit.cells] == [False, True] and len(fit.curve) < 50

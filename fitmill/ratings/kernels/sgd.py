@@ -55,6 +55,7 @@ def shuffle_records(records: np.ndarray, seed: int) -> None:
 def descend_block(
     records: np.ndarray,
     values: np.ndarray,
+    lanes: tuple[int, ...],
     user_vectors: np.ndarray,
     item_vectors: np.ndarray,
     user_state: np.ndarray,
@@ -63,8 +64,11 @@ def descend_block(
     bias_pace: np.float32,
     bias_penalty: np.float32,
 ) -> float:
-    """One step per record: `p += rate (e q - penalty p)`, and q likewise from the old p. Returns sum e^2."""
-    width, last, one = user_vectors.shape[1], len(records) - 1, np.float32(1)
+    """One step per record: `p += rate (e q - penalty p)`, and q likewise from the old p. Returns sum e^2.
+
+    `lanes` has an entry per sixteen columns. A tuple's length is part of its type, so the loops are unrolled.
+    """
+    width, last, one = LANES * len(lanes), len(records) - 1, np.float32(1)
     squares = 0.0
     for n in range(len(records)):
         user, item = np.uint32(records[n, 0]), np.uint32(records[n, 1])

@@ -5,21 +5,18 @@ blocks. The blocks of one diagonal share no user and no item, so threads take th
 depends on the data alone, and so the result does not depend on the threads.
 """
 
-from typing import cast
-
 import numpy as np
 
 from fitmill.core.parallel import batches, map_threads
 from fitmill.ratings.data import Ratings, read_only
 from fitmill.ratings.factors import Factors, Side
-from fitmill.ratings.kernels.lanes import aligned_zeros, padded
+from fitmill.ratings.kernels.lanes import LANES, aligned_zeros, padded
 from fitmill.ratings.kernels.sgd import count_blocks, descend_block, fill_blocks, shuffle_records
+from fitmill.ratings.trainers.schedule import GROWN_SIZES, START_WIDTH, plan_pass, row_shares
 from fitmill.ratings.trainers.start import draw_start
 from fitmill.ratings.trial import Trial
 
 BLOCK_RATINGS = 50_000
-ADAPTIVE_BIAS_PACE = 0.2
-ADAPTIVE_BIAS_PENALTY = 0.05
 
 
 class _Side:
@@ -38,17 +35,17 @@ class _Side:
     def places(self, stride: int) -> np.ndarray:
         return np.column_stack([self.hand * stride, self.row]).astype(np.uint32)
 
-    def size(self, bias_weight: float) -> float:
-        """The squares of all weights, each counted once per rating."""
-        squares = np.einsum("nk,nk->n", self.vectors, self.vectors) + bias_weight * self.state[:, 0] ** 2
-        return float(np.einsum("n,n->", squares, self.counts, dtype=np.float64))
+    def sizes(self) -> np.ndarray:
+        """The squares of the vectors and of the biases, each counted once per rating."""
+        squares = np.einsum("nk,nk->n", self.vectors, self.vectors), self.state[:, 0] ** 2
+        return np.array([np.einsum("n,n->", part, self.counts, dtype=np.float64) for part in squares])
 
 
 class SgdTrainer:
     """The objective is the sum of each step's squared error and penalty."""
 
     def __init__(self, ratings: Ratings, trial: Trial) -> None:
-        self._ratings, self._trial, self._passes = ratings, trial, 0
+        self._ratings, self._trial, self._passes, self._size = ratings, trial, 0, 0.0
         self._random = np.random.default_rng(trial.seed)
         self._hands = hands = min(128, 2 * round(np.sqrt(len(ratings) / BLOCK_RATINGS) / 2)) or 1
         user_random, item_random = self._random.spawn(2)
@@ -59,12 +56,15 @@ class SgdTrainer:
             )
             if trial.start_deviation:
                 return _Side(counts, hands, draw_start(random, len(counts), ratings, trial, 0))
-            # Small, since what stays of a random start is noise; and from bytes, which are quick to draw.
-            start = random.integers(-127, 128, (len(counts), trial.factors), np.int8)
-            return _Side(counts, hands, start * np.float32(0.07 * np.sqrt(ratings.spread) / 255))
+            start = random.integers(-127, 128, (len(counts), trial.factors), np.int8)  # Bytes are quick.
+            side = _Side(counts, hands, start)
+            width = START_WIDTH if trial.schedule == "adaptive" else 0.07
+            side.vectors *= np.float32(width * np.sqrt(ratings.spread) / 255)
+            return side
 
         self.users, self.items = map_threads(start_side, [True, False])
         self.blocks = self._deal()
+        self._shares = [row_shares(trial, side.counts) for side in (self.users, self.items)]
 
     def _deal(self) -> list[np.ndarray]:
         """The records of each block: in random order, or user by user under the constant schedule."""
@@ -104,29 +104,35 @@ class SgdTrainer:
         return dealt
 
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
-        trial, hands, users, items = self._trial, self._hands, self.users, self.items
-        rate, penalty = cast(float, trial.learning_rate), trial.regularization or 0.0
-        adaptive = trial.schedule == "adaptive"
-        unit = self._ratings.spread if adaptive else 1.0  # So that one adaptive rate suits every scale.
-        pace, bias_penalty = (ADAPTIVE_BIAS_PACE * unit, ADAPTIVE_BIAS_PENALTY / unit) if adaptive else (1, 1)
-        for side in (users, items):
-            slowing = 1 + 1.4 * self._passes + 0.008 * (self._passes + 0.2) * side.counts
-            side.state[:, 1] = rate / unit * slowing**-0.62 if adaptive else rate
-        numbers = np.float32(penalty), np.float32(pace * trial.biases), np.float32(penalty * bias_penalty)
+        hands, users, items = self._hands, self.users, self.items
+        steps = plan_pass(self._trial, self._passes, self._ratings.spread)
+        self._grow()
+        for side, shares in zip((users, items), self._shares, strict=True):
+            side.state[:, 1] = steps.rate * shares
+        lanes, numbers = (0,) * (users.vectors.shape[1] // LANES), np.array(steps[1:], np.float32)
 
         def descend(records: np.ndarray) -> float:
-            values = records.view(np.float32)
-            return descend_block(
-                records, values, users.vectors, items.vectors, users.state, items.state, *numbers
-            )
+            sides = users.vectors, items.vectors, users.state, items.state
+            return descend_block(records, records.view(np.float32), lanes, *sides, *numbers)
 
         squares = 0.0
         for shift in self._random.permutation(hands).tolist():
             diagonal = [self.blocks[hand * hands + (hand + shift) % hands] for hand in range(hands)]
             squares += sum(map_threads(descend, diagonal))
         self._passes += 1
-        size = sum(map_threads(lambda side: side.size(bias_penalty), [users, items]))
-        return 1, np.array([squares + penalty * size])
+        self._size, bias_size = np.add(*map_threads(_Side.sizes, [users, items]))
+        penalty = (self._trial.regularization or 0) * self._size + steps.bias_penalty * bias_size
+        return 1, np.array([squares + penalty])
+
+    def _grow(self) -> None:
+        """Bring the vectors from their tiny start to a working size, however weak the data or low the
+        rate."""
+        ratings, trial = self._ratings, self._trial
+        if self._passes in GROWN_SIZES and self._size and trial.schedule == "adaptive":
+            size = np.sqrt(self._size / (2 * len(ratings) * ratings.spread))
+            if (growth := np.float32(GROWN_SIZES[self._passes] / size)) > 1 and not trial.start_deviation:
+                self.users.vectors *= growth
+                self.items.vectors *= growth
 
     def factors(self) -> Factors:
         ratings, trial = self._ratings, self._trial
