@@ -192,12 +192,12 @@ def _fit_again(
 ) -> tuple[LoanModel, Rows]:
     """`among` is a mask over all loans, and `loans` is their sample."""
 
-    def boost(rows: Rows, encoder: Encoder, trial: Trial) -> training.Fit:
+    def boost(rows: Rows, encoder: Encoder, trial: Trial) -> xgboost.Booster:
         if stored.is_partitioned:
             from fitmill.tasks import partitions
 
-            return partitions.boost(stored, among, encoder, trial)
-        return training.run_trial(rows, encoder, trial, report=progress.reporter(trial.rounds[-1]))
+            return partitions.boost(stored, among, encoder, trial).booster
+        return training.train_again(rows, encoder, trial, progress.reporter(trial.rounds[-1]))
 
     return winner.fit(loans, among[stored.sampled], boost)
 

@@ -130,7 +130,9 @@ def explain_columns(cleaned: Cleaned) -> pd.DataFrame:
 
 def describe_flaw(column: pd.Series) -> str | None:
     """Why a feature has nothing to tell, if so."""
-    values = column.cat.codes.where(column.notna()) if column.dtype == "category" else column
-    if values.isna().all():
-        return "empty"
-    return "one value throughout" if values.notna().all() and values.min() == values.max() else None
+    is_category, blanks = column.dtype == "category", column.isna().to_numpy()
+    if blanks.any() or not len(column):
+        return "empty" if blanks.all() else None
+    return (
+        None if np.ptp((column.cat.codes if is_category else column).to_numpy()) else "one value throughout"
+    )

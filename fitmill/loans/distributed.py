@@ -27,12 +27,7 @@ class Part(NamedTuple):
 
 
 def _encode(load: Callable[[], pd.DataFrame], encoder: Encoder) -> sparse.csr_matrix:
-    """What is missing is left out, and a 0 is spelt out, since a sparse matrix's gaps are missing to
-    XGBoost."""
-    dense = encoder.expand(encoder.code(load()))
-    filled = ~np.isnan(dense)
-    starts = np.append(0, np.cumsum(filled.sum(axis=1)))
-    return sparse.csr_matrix((dense[filled], np.nonzero(filled)[1].astype(np.int32), starts), dense.shape)
+    return encoder.for_trees(encoder.code(load()))
 
 
 def _matrix(client: Client, parts: Sequence[Part], encoder: Encoder, trial: Trial, *, trains: bool) -> Any:

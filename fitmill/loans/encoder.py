@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
@@ -38,20 +39,20 @@ class Encoder(Settings):
     @classmethod
     def fit(cls, features: pd.DataFrame, rows: np.ndarray) -> Self:
         """From the rows of a mask. Features that are empty or constant there are left out."""
-        slots = []
-        for name, whole in features.items():
-            if whole.isna().all() or describe_flaw(column := whole[rows]):
-                continue
+
+        def fit_slot(name: str) -> Slot | None:
+            column = features[name] if rows.all() else pd.Series(features[name].array[rows], copy=False)
+            if describe_flaw(column):
+                return None
             if column.dtype == "category":
-                slots.append(Slot(name=name, levels=sorted(column.dropna().unique())))
-            else:
-                numbers = column.dropna().to_numpy(float)
-                numbers = numbers[:: -(-len(numbers) // SAMPLE_ROWS)]
-                low, high = np.quantile(numbers, [0.005, 0.995])
-                clipped = numbers.clip(low, high)
-                slots.append(
-                    Slot(name=name, low=low, high=high, center=clipped.mean(), spread=clipped.std() or 1)
-                )
+                return Slot(name=name, levels=sorted(column.unique().dropna()))
+            numbers = column.dropna().to_numpy()
+            numbers = numbers[:: -(-len(numbers) // SAMPLE_ROWS)].astype(float)
+            low, high = np.quantile(numbers, [0.005, 0.995])
+            clipped = numbers.clip(low, high)
+            return Slot(name=name, low=low, high=high, center=clipped.mean(), spread=clipped.std() or 1)
+
+        slots = list(filter(None, map_threads(fit_slot, list(features))))
         if not slots:
             raise InputError(
                 "No column is left to learn from. `fitmill loans check` says why each is left out."
@@ -92,29 +93,37 @@ class Encoder(Settings):
     def is_category(self) -> np.ndarray:
         return np.array([slot.levels is not None for slot in self.slots])
 
-    def expand(self, coded: pd.DataFrame, *, linear: bool = False) -> np.ndarray:
-        """The one-hot matrix of coded rows, float32."""
-        owners, codes = self.owners(linear), coded.to_numpy(np.float32)
-        starts = np.searchsorted(owners, np.arange(len(self.slots)))
-        fields = [
-            (slot.low, slot.high, slot.center, slot.spread) for slot in self.slots if slot.levels is None
-        ]
-        low, high, center, spread = np.array(fields, np.float32).reshape(-1, 4).T
-        matrix = np.empty((len(coded), len(owners)), np.float32)
+    def for_trees(self, coded: pd.DataFrame) -> sparse.csr_matrix:
+        """The one-hot matrix with an entry per slot in every row. To XGBoost, a gap is missing, like NaN."""
+        owners, codes = self.owners(linear=False), [column.to_numpy() for _, column in coded.items()]
+        values, columns = (np.empty((len(coded), len(codes)), kind) for kind in (np.float32, np.int32))
+        starts = np.searchsorted(owners, np.arange(len(codes)))
 
         def fill(rows: slice) -> None:
-            block, numbers, levels = (
-                matrix[rows],
-                codes[rows, ~self.is_category],
-                codes[rows, self.is_category],
-            )
-            block[:] = 0 if linear else np.nan
-            if linear:
-                block[:, starts[~self.is_category] + 1] = np.isnan(numbers)
-                numbers = np.nan_to_num((numbers.clip(low, high) - center) / spread)
-            block[:, starts[~self.is_category]] = numbers
-            loans, slots = np.nonzero(~np.isnan(levels))
-            block[loans, starts[self.is_category][slots] + levels[loans, slots].astype(np.intp)] = 1
+            values[rows], columns[rows] = np.array([column[rows] for column in codes]).T, starts
+            levels = values[rows, self.is_category]
+            columns[rows, self.is_category] += np.nan_to_num(levels).astype(np.int32)
+            values[rows, self.is_category] = 0 * levels + 1
 
-        map_threads(fill, batches(len(coded), 4096))
+        map_threads(fill, batches(len(coded), 8192))
+        ends = np.arange(len(coded) + 1) * len(codes)
+        return sparse.csr_matrix((values.ravel(), columns.ravel(), ends), (len(coded), len(owners)))
+
+    def expand(self, coded: pd.DataFrame, *, linear: bool = False) -> np.ndarray:
+        """The whole one-hot matrix, float32."""
+        entries, numeric = self.for_trees(coded), ~self.is_category
+        values, columns = (
+            part.reshape(len(coded), len(self.slots)) for part in (entries.data, entries.indices)
+        )
+        matrix = np.full((len(coded), len(self.owners(linear))), 0 if linear else np.nan, np.float32)
+        if linear:
+            columns += (
+                np.cumsum(numeric, dtype=np.int32) - numeric
+            )  # Past the earlier numbers' second columns.
+            np.put_along_axis(matrix, columns[:, numeric] + 1, np.isnan(values[:, numeric]), axis=1)
+            fields = [(slot.low, slot.high, slot.center, slot.spread) for slot in self.slots]
+            low, high, center, spread = np.array(fields, np.float32)[numeric].T
+            values[:, numeric] = (values[:, numeric].clip(low, high) - center) / spread
+            values[np.isnan(values)] = 0
+        np.put_along_axis(matrix, columns, values, axis=1)
         return matrix

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from fitmill.core.errors import TrainingError
 from fitmill.core.grid import Cell
 from fitmill.core.split import TEST, TRAIN
 from fitmill.loans.cleaning import Loans
@@ -16,10 +15,10 @@ from fitmill.loans.encoder import Encoder
 from fitmill.loans.labels import Target
 from fitmill.loans.model import Card, LoanModel
 from fitmill.loans.screening import refuse_giveaways
-from fitmill.loans.training import ADVICE, Fit, Rows, calibration_of, run_trial
+from fitmill.loans.training import Rows, calibration_of, train_again
 from fitmill.loans.trial import Trial
 
-Boost = Callable[[Rows, Encoder, Trial], Fit]
+Boost = Callable[[Rows, Encoder, Trial], xgboost.Booster]
 
 
 def fit_encoder(
@@ -40,15 +39,14 @@ class Winner(NamedTuple):
     target: Target
     leaky: bool
 
-    def fit(self, loans: Loans, among: np.ndarray, boost: Boost = run_trial) -> tuple[LoanModel, Rows]:
+    def fit(self, loans: Loans, among: np.ndarray, boost: Boost = train_again) -> tuple[LoanModel, Rows]:
         """Train again for the chosen rounds, on the rows of a mask and with an encoder of their
         categories."""
         encoder = Encoder.fit(loans.features, among)
-        rows = Rows(encoder.code(loans.features)[among], loans.labels[among])
-        fit = boost(rows, encoder, self.trial.stopped_at(self.cell.iterations))
-        if fit.cells[0].diverged:
-            raise TrainingError(f"{self.cell.name} diverged when it was fitted on more rows. {ADVICE}")
-        return self.finish(fit.booster, rows.coded, encoder), rows
+        coded = encoder.code(loans.features)
+        rows = Rows(coded if among.all() else coded[among], loans.labels[among])
+        booster = boost(rows, encoder, self.trial.stopped_at(self.cell.iterations))
+        return self.finish(booster, rows.coded, encoder), rows
 
     def finish(self, booster: xgboost.Booster, coded: pd.DataFrame, encoder: Encoder) -> LoanModel:
         card = Card(

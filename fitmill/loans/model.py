@@ -68,7 +68,9 @@ class LoanModel:
             return np.empty((0, len(card.target.classes)) if card.target.classes else 0)
         outputs = predict_outputs(self.booster, card.encoder, coded, linear=card.linear, margins=binary)
         if not np.isfinite(outputs).all():
-            raise TrainingError("The model's scores are not finite: its training diverged.")
+            raise TrainingError(
+                "The model's scores are not finite: its training diverged. Try a lower xgboost.eta."
+            )
         return sigmoid(card.calibration.logits(outputs)) if binary else outputs
 
     @cached_property

@@ -102,21 +102,50 @@ def run_trial(
             report(epoch + 1)
             return not goes_on
 
+    try:
+        return history.conclude(
+            _train(matrices, encoder, trial, Watcher(), watched=True), outputs.get, validation
+        )
+    finally:
+        matrices.clear()  # The class above holds them in a cycle, which may be collected much later.
+
+
+def train_again(
+    train: Rows, encoder: Encoder, trial: Trial, report: Report = lambda done: None
+) -> xgboost.Booster:
+    """A trial whose rounds are settled, and which so needs no curves."""
+
+    class Reporter(xgboost.callback.TrainingCallback):
+        def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: EvalsLog) -> bool:
+            report(epoch + 1)
+            return False
+
+    matrices = {"train": build_matrix(*train, encoder, trial, trains=True)}
+    return _train(matrices, encoder, trial, Reporter(), watched=False)
+
+
+def _train(
+    matrices: dict[str, xgboost.DMatrix],
+    encoder: Encoder,
+    trial: Trial,
+    callback: xgboost.callback.TrainingCallback,
+    *,
+    watched: bool,
+) -> xgboost.Booster:
     with boosting():
-        evaluations = [(matrix, name) for name, matrix in matrices.items()]
         booster = xgboost.train(
             trial.for_xgboost(encoder),
             matrices["train"],
             trial.rounds[-1],
-            evals=evaluations,
+            evals=[(matrix, name) for name, matrix in matrices.items() if watched],
             verbose_eval=False,
-            callbacks=[Watcher()],
+            callbacks=[callback],
         )
     if (device := device_of(booster)) != trial.parameters["device"]:
         raise TrainingError(
             f"XGBoost trained on {device}, though it was told to use {trial.parameters['device']}."
         )
-    return history.conclude(booster, outputs.get, validation)
+    return booster
 
 
 class History:

@@ -16,6 +16,7 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.numbers import find_decimal_mark
 from fitmill.core.settings import FileSettings
 from fitmill.storage.asides import remove_asides, sort_odd_rows
+from fitmill.storage.blocks import Layout
 from fitmill.storage.dialect import read_lines
 from fitmill.storage.header import find_start, is_note, name_columns
 from fitmill.storage.parsing import parse, unclosed_quote
@@ -63,7 +64,7 @@ def read_delimited(
         f"Columns with the same name are kept apart: {name_some(f'{name} (2)' for name in repeated)}."
     ] * bool(repeated)
     titles = [number + 1 for number, row in enumerate(above) if "".join(row).strip()]
-    for parsed in parse(path, separator, source, names, wanted, start.skipped, request.piece_bytes):
+    for parsed in parse(path, Layout(separator, names, wanted), source, start.skipped, request.piece_bytes):
         rows = remove_asides(
             sort_odd_rows(parsed, names, separator, source, may_pad),
             dict(zip(names, start.header or [], strict=False)),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitmill.core.parallel import map_threads
 from fitmill.loans.cleaning import Cleaned, Loans, explain_columns
 from fitmill.loans.columns import Schema
 from fitmill.loans.labels import Target
@@ -22,9 +23,10 @@ def piece_path(folder: Path, piece: int) -> Path:
 
 def write_loans(folder: Path, cleaned: Cleaned, facts: pd.DataFrame, leaky: bool) -> None:
     """`facts` are those of all loans, with `sampled` marking the ones that `cleaned` holds."""
-    write_table(folder / "features.parquet", cleaned.loans.features)
-    write_table(folder / "facts.parquet", facts)
-    write_table(folder / "columns.parquet", explain_columns(cleaned))
+    columns = explain_columns(cleaned)
+    tables = {"features": cleaned.loans.features[list(columns["column"][columns["used"]])], "facts": facts}
+    map_threads(lambda name: write_table(folder / f"{name}.parquet", tables[name]), list(tables))
+    write_table(folder / "columns.parquet", columns)
     write_account(folder, cleaned.account)
     write_json(
         folder / "about.json",

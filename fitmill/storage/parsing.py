@@ -1,4 +1,4 @@
-"""Plain delimited text through Arrow's parser, a piece at a time and with line numbers."""
+"""The rows of plain delimited text, a piece at a time and with line numbers."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from fitmill.core import limits
 from fitmill.core.errors import InputError
+from fitmill.storage.blocks import Layout, read_blocks
 
 
 class Parsed(NamedTuple):
@@ -27,79 +27,33 @@ def unclosed_quote(source: str, line: int) -> InputError:
     )
 
 
-def parse(
-    path: Path,
-    separator: str,
-    source: str,
-    names: list[str],
-    wanted: list[str],
-    skipped: int,
-    piece_bytes: float,
-) -> Iterator[Parsed]:
+def parse(path: Path, layout: Layout, source: str, skipped: int, piece_bytes: float) -> Iterator[Parsed]:
     """At least one piece, without the first `skipped` lines. A quoted cell of several lines counts as one."""
-    waiting: list[tuple[int, str]] = []
-    done = 0
-    for table, is_last in _read_pieces(path, separator, source, names, wanted, piece_bytes, waiting):
-        # Arrow reads ahead, so some odd rows may belong to a later piece.
-        lines = np.arange(done + 1, done + len(table) + len(waiting) + 1, dtype=np.int32)
-        if waiting:
-            lines = lines[~np.isin(lines, [line for line, _ in waiting])][: len(table)]
-        done = int(lines[-1]) if len(lines) else done
-        odd_rows = [row for row in waiting if is_last or row[0] < done]
-        del waiting[: len(odd_rows)]
-        first = int(np.searchsorted(lines, skipped + 1))
-        table, lines = table[first:], lines[first:]
-        for name in wanted:
-            _check_cells(table[name], name, lines, separator, len(names), source)
-        yield Parsed(table, lines, [(line, text.rstrip("\r\n")) for line, text in odd_rows if line > skipped])
-
-
-def _read_pieces(
-    path: Path,
-    separator: str,
-    source: str,
-    names: list[str],
-    wanted: list[str],
-    piece_bytes: float,
-    odd_rows: list[tuple[int, str]],
-) -> Iterator[tuple[pa.Table, bool]]:
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        odd_rows.append((row.number, row.text))
-        return "skip"
-
-    # Arrow numbers the odd rows only on one thread.
-    reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=limits.LINE_BYTES)
-    parsing = pyarrow.csv.ParseOptions(
-        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-    )
-    schema = pa.schema(dict.fromkeys(wanted, pa.string()))
-    converting = pyarrow.csv.ConvertOptions(
-        column_types=schema, include_columns=wanted, null_values=[""], strings_can_be_null=True
-    )
-    batches: list[pa.RecordBatch] = []
-    try:
-        with pa.OSFile(str(path)) as file:
-            for batch in pyarrow.csv.open_csv(file, reading, parsing, converting):
-                if len(batches) * limits.LINE_BYTES >= piece_bytes:
-                    yield pa.Table.from_batches(batches, schema), False
-                    batches = []
-                batches.append(batch)
-    except pa.ArrowInvalid as error:
-        if "UTF8" in str(error):
-            raise UnicodeError from None
-        raise InputError(
-            f"{source} has a quote that is never closed, or a line longer than the limit of "
-            f"{limits.LINE_BYTES:,} bytes."
-        ) from None
-    yield pa.Table.from_batches(batches, schema), True
+    tables, odd_rows, size, start, done = [], list[tuple[int, str]](), 0, 0, 0
+    for block in read_blocks(path, layout, source):
+        tables.append(block.table)
+        odd_rows += [(done + number, text.rstrip("\r\n")) for number, text in block.odd_rows]
+        size, done = size + block.size, done + len(block.table) + len(block.odd_rows)
+        if size < piece_bytes and not block.is_last:
+            continue
+        lines = np.arange(start + 1, done + 1, dtype=np.int32)
+        lines = np.delete(lines, [line - start - 1 for line, _ in odd_rows]) if odd_rows else lines
+        first = int(np.searchsorted(lines, np.int32(skipped + 1)))
+        table, lines = pa.concat_tables(tables)[first:], lines[first:]
+        for name in layout.wanted:
+            _check_cells(table[name], name, lines, layout.separator, len(layout.names), source)
+        yield Parsed(table, lines, [row for row in odd_rows if row[0] > skipped])
+        tables, odd_rows, size, start = [], [], 0, done
 
 
 def _check_cells(
     column: pa.ChunkedArray, name: str, lines: np.ndarray, separator: str, width: int, source: str
 ) -> None:
     """Refuse a huge cell, and one that a stray quote has filled with the rows after it."""
+    if column.null_count == len(column):
+        return
     lengths = pc.binary_length(column)
-    longest = pc.max(lengths).as_py() or 0
+    longest = pc.max(lengths).as_py()
     if 1 < width < longest and any(
         b"\n" in (text := chunk.buffers()[2].to_pybytes()) or b"\r" in text
         for chunk in column.chunks

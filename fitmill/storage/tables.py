@@ -43,7 +43,9 @@ def read_column(path: Path, name: str) -> np.ndarray:
 
 
 def write_cells(folder: Path, cells: Cells) -> None:
-    write_table(folder / "cells.parquet", cells.table)
+    blank = pa.nulls(len(cells))  # Without a type, it takes no memory when it is read.
+    columns = [blank if column.null_count == len(cells) else column for column in cells.table.columns]
+    write_table(folder / "cells.parquet", pa.table(columns, cells.names))
     write_table(folder / "lines.parquet", {"line": cells.lines})
     about = {
         field.name: getattr(cells, field.name)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -188,6 +189,28 @@ def test_pieces_add_up_to_the_whole(saved, form, monkeypatch):
     assert len(pieces) > 1 and pa.concat_tables(piece.table for piece in pieces) == whole.table
     assert [line for piece in pieces for line in piece.lines] == list(whole.lines)
     assert [row for piece in pieces for row in piece.malformed] == whole.malformed
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_are_never_cut_inside_a_quoted_cell(saved, monkeypatch, ending, seed):
+    """Inch marks outside quotes mislead the count of quotes that chooses the cuts."""
+    cells = ['5" disk', "plain", f'"two{ending}lines"', f'"a ""b""{ending}{ending}c{ending}"', '""']
+    rows = np.random.default_rng(seed).choice(cells, (1500, 2), p=[0.02, 0.5, 0.2, 0.2, 0.08])
+    content = "".join(f"{n},{a},1,{b}{ending}" for n, (a, b) in enumerate(rows))
+    monkeypatch.setattr(limits, "LINE_BYTES", 512)
+    path = saved(f"user,item,rating,note{ending}{content}".encode())
+    read = read_cells(path, FileSettings(), names.KNOWN)
+    assert [[cell or "" for cell in row.values()] for row in read.table.to_pylist()] == list(
+        csv.reader(io.StringIO(content, newline=""))
+    )
+    assert list(read.lines) == list(range(2, 1502)) and not read.malformed
+
+
+def test_a_quote_that_never_closes_stops_a_long_file(saved, monkeypatch):
+    monkeypatch.setattr(limits, "LINE_BYTES", 512)
+    rows = "".join(f"{n},b,4\n" for n in range(3000))
+    assert "quote" in message(read_ratings, saved(f'user,item,rating\n{rows}a,"b,3\n{rows}'))
 
 
 def test_several_sheets_need_a_choice(saved):
