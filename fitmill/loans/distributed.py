@@ -74,7 +74,9 @@ def run_trial(
         )
     booster, history = result["booster"], History(trial)
     for epoch in range(booster.num_boosted_rounds()):
-        if not history.add(result["history"], epoch):
+        log = result["history"]
+        scores = {f"{rows}_{name}": values[epoch] for rows in log for name, values in log[rows].items()}
+        if not history.add(epoch + 1, scores):
             break
 
     def outputs_at(rounds: int) -> np.ndarray | None:

@@ -9,6 +9,8 @@ from fitmill.loans.encoder import Encoder
 from fitmill.loans.trial import Trial
 
 BATCH_CELLS = 2**22
+LARGE_ROWS = 150_000
+PILOT_ROWS = 20_000
 
 
 def batch_rows(encoder: Encoder) -> int:
@@ -24,7 +26,27 @@ def build_matrix(
         return xgboost.DMatrix(encoder.expand(coded, linear=True), labels)
     if not trains or "updater" in parameters or parameters.get("tree_method") in ("exact", "approx"):
         return xgboost.DMatrix(encoder.for_trees(coded), labels)
-    return xgboost.QuantileDMatrix(encoder.for_trees(coded), labels, max_bin=parameters.get("max_bin", 256))
+    is_large = len(labels) >= LARGE_ROWS and parameters["device"] == "cpu"
+    order = _alike_together(coded, labels, encoder) if is_large else np.s_[:]
+    return xgboost.QuantileDMatrix(
+        encoder.for_trees(coded.iloc[order]), labels[order], max_bin=parameters.get("max_bin", 256)
+    )
+
+
+def _alike_together(coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder) -> np.ndarray:
+    """The rows by their leaves in a few small trees.
+
+    Neighbours then mostly share a node in any tree, and the processor's caches and branch prediction make a
+    round about a quarter shorter.
+    """
+    sample = np.s_[:: len(labels) // PILOT_ROWS]
+    taught = xgboost.DMatrix(encoder.for_trees(coded.iloc[sample]), labels[sample])
+    pilot = xgboost.train({"max_depth": 3, "colsample_bytree": 0.5}, taught, 4)
+    leaves = [
+        pilot.predict(xgboost.DMatrix(encoder.for_trees(coded.iloc[rows])), pred_leaf=True).astype(np.uint8)
+        for rows in batches(len(labels), 2**16)
+    ]
+    return np.lexsort(np.concatenate(leaves).T[::-1])
 
 
 def predict_outputs(

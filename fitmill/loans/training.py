@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,15 @@ from fitmill.core.settings import flatten
 from fitmill.loans.calibration import Calibration, fit_calibration, sigmoid
 from fitmill.loans.device import device_of
 from fitmill.loans.encoder import Encoder
-from fitmill.loans.matrix import build_matrix
+from fitmill.loans.matrix import LARGE_ROWS, build_matrix
 from fitmill.loans.metrics import measure
 from fitmill.loans.trial import Trial, refusal
 
 ADVICE = "Try a lower xgboost.eta."
+LARGE_STRIDE = 5
+"""On many rows, the metrics cost over half as much as a round, so they are taken every so many rounds."""
 _HIGHER_WINS = ("auc", "map", "ndcg", "pre", "ams")
 
-EvalsLog = xgboost.callback.TrainingCallback.EvalsLog
 Report = Callable[[int], None]
 """Told how many rounds are done."""
 
@@ -86,28 +87,24 @@ def run_trial(
         if (weights := weigh_validation(validation.labels, trial)) is not None:
             matrices["validation"].set_weight(weights)
     history, outputs = History(trial), dict[int, np.ndarray]()
+    stride = LARGE_STRIDE if len(train.labels) >= LARGE_ROWS else 1
 
-    class Watcher(xgboost.callback.TrainingCallback):
+    def check(booster: xgboost.Booster, done: int) -> bool:
         """Takes outputs as training goes, because dart and gblinear cannot be cut back to an earlier
         round."""
+        report(done)
+        if done > stride and done % stride and done not in trial.rounds:
+            return True
+        line = booster.eval_set([(matrix, name) for name, matrix in matrices.items()])
+        pairs = (pair.rsplit(":", 1) for pair in line.split()[1:])
+        goes_on = history.add(done, {name.replace("-", "_", 1): float(score) for name, score in pairs})
+        if history.best == done and "validation" in matrices:
+            outputs[done] = booster.predict(matrices["validation"], output_margin=trial.task == "binary")
+            for stale in set(outputs) - {done, *history.kept.values()}:
+                del outputs[stale]
+        return goes_on
 
-        def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: EvalsLog) -> bool:
-            goes_on = history.add(evals_log, epoch)
-            if history.best == epoch + 1 and "validation" in matrices:
-                outputs[history.best] = model.predict(
-                    matrices["validation"], output_margin=trial.task == "binary"
-                )
-                for stale in set(outputs) - {history.best, *history.kept.values()}:
-                    del outputs[stale]
-            report(epoch + 1)
-            return not goes_on
-
-    try:
-        return history.conclude(
-            _train(matrices, encoder, trial, Watcher(), watched=True), outputs.get, validation
-        )
-    finally:
-        matrices.clear()  # The class above holds them in a cycle, which may be collected much later.
+    return history.conclude(_boost(list(matrices.values()), encoder, trial, check), outputs.get, validation)
 
 
 def train_again(
@@ -115,37 +112,31 @@ def train_again(
 ) -> xgboost.Booster:
     """A trial whose rounds are settled, and which so needs no curves."""
 
-    class Reporter(xgboost.callback.TrainingCallback):
-        def after_iteration(self, model: xgboost.Booster, epoch: int, evals_log: EvalsLog) -> bool:
-            report(epoch + 1)
-            return False
+    def check(booster: xgboost.Booster, done: int) -> bool:
+        report(done)
+        return True
 
-    matrices = {"train": build_matrix(*train, encoder, trial, trains=True)}
-    return _train(matrices, encoder, trial, Reporter(), watched=False)
+    return _boost([build_matrix(*train, encoder, trial, trains=True)], encoder, trial, check)
 
 
-def _train(
-    matrices: dict[str, xgboost.DMatrix],
+def _boost(
+    matrices: list[xgboost.DMatrix],
     encoder: Encoder,
     trial: Trial,
-    callback: xgboost.callback.TrainingCallback,
-    *,
-    watched: bool,
+    goes_on: Callable[[xgboost.Booster, int], bool],
 ) -> xgboost.Booster:
+    """The first matrix trains, and the booster keeps its predictions for all of them up to date."""
     with boosting():
-        booster = xgboost.train(
-            trial.for_xgboost(encoder),
-            matrices["train"],
-            trial.rounds[-1],
-            evals=[(matrix, name) for name, matrix in matrices.items() if watched],
-            verbose_eval=False,
-            callbacks=[callback],
-        )
+        booster = xgboost.Booster(trial.for_xgboost(encoder), matrices)
+        for done in range(trial.rounds[-1]):
+            booster.update(matrices[0], done)
+            if not goes_on(booster, done + 1):
+                break
     if (device := device_of(booster)) != trial.parameters["device"]:
         raise TrainingError(
             f"XGBoost trained on {device}, though it was told to use {trial.parameters['device']}."
         )
-    return booster
+    return booster.reset()
 
 
 class History:
@@ -157,18 +148,14 @@ class History:
         self.best = 1
         self.kept: dict[int, int] = {}
 
-    def add(self, log: EvalsLog, epoch: int) -> bool:
-        """Note one round of XGBoost's log, and say whether training goes on."""
-        done, trial = epoch + 1, self._trial
-        if not log:
+    def add(self, done: int, scores: dict[str, float]) -> bool:
+        """Note XGBoost's metrics, such as `train_logloss`, and say whether training goes on."""
+        if not scores:
             raise InputError("With xgboost.disable_default_eval_metric, name one in xgboost.eval_metric.")
-        scores = {
-            f"{rows}_{name}": cast(float, values[epoch]) for rows in log for name, values in log[rows].items()
-        }
-        deciding = list(log["train"])[-1]
+        trial, deciding = self._trial, list(scores)[-1].partition("_")[2]
         self._rows.append({"iteration": done, "objective": scores[f"train_{deciding}"]} | scores)
         self._diverged = not np.isfinite(scores[f"train_{deciding}"])
-        stops = bool(trial.early_stopping) and "validation" in log
+        stops = bool(trial.early_stopping) and f"validation_{deciding}" in scores
         sign = -1 if deciding.startswith(_HIGHER_WINS) and deciding != "mape" else 1
         loss = sign * scores.get(f"validation_{deciding}", 0)
         if not self._diverged and (loss < self._lowest if stops else done in trial.rounds):
@@ -185,6 +172,8 @@ class History:
     ) -> Fit:
         """`outputs_at` gives the validation rows' outputs after some round: margins, for two classes."""
         trial, curve = self._trial, pd.DataFrame(self._rows)
+        objectives = dict(zip(curve["iteration"], curve["objective"], strict=True))
+        last = max(objectives)
 
         def cell(count: int) -> Cell:
             name, parameters = (
@@ -193,15 +182,13 @@ class History:
             )
             rounds = self.kept.get(count, self.best)
             outputs = outputs_at(rounds)
-            if (self._diverged and count >= len(curve)) or (
-                outputs is not None and not np.isfinite(outputs).all()
-            ):
-                return Cell(name, parameters, len(curve), note=f"diverged at {len(curve):,}")
+            if (self._diverged and count >= last) or (outputs is not None and not np.isfinite(outputs).all()):
+                return Cell(name, parameters, last, note=f"diverged at {last:,}")
             scores = (
                 _validate(outputs, validation.labels, trial) if validation and outputs is not None else {}
             )
             note = f"best at {rounds:,}" if rounds < count else ""
-            return Cell(name, parameters, rounds, float(curve["objective"][rounds - 1]), scores, note=note)
+            return Cell(name, parameters, rounds, objectives[rounds], scores, note=note)
 
         return Fit(curve, [cell(count) for count in trial.rounds], booster)
 

@@ -27,7 +27,7 @@ class Section:
 
 
 def test_section(evaluation: Evaluation, text: str) -> Section:
-    intro = f"All are scored on the same {evaluation.test_rows:,} rows, which trained and chose none. {text}"
+    intro = f"All are scored on the same {evaluation.test_rows:,} rows, which had no part in training or in choosing the winner. {text}"
     return Section("On the test rows", [intro], test_table(evaluation)) if evaluation.metrics else Section("")
 
 

@@ -5,7 +5,7 @@ import xgboost
 from sklearn import metrics as reference
 
 from fitmill.core.cells import Cells
-from fitmill.loans import fit, lendingclub, score, shapley
+from fitmill.loans import fit, lendingclub, matrix, score, shapley, training
 from fitmill.loans.calibration import fit_calibration, sigmoid
 from fitmill.loans.device import cuda_works
 from fitmill.loans.metrics import measure
@@ -13,6 +13,7 @@ from fitmill.loans.reasons import contributions, origins
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.scoring import monitor_file, prepare_file, score_file
 from fitmill.loans.settings import LoanFileSettings
+from fitmill.loans.trial import Trial
 from fitmill.loans.validation import build_tables
 from fitmill.storage.models import load_loan_model, save_loan_model
 from harness import message
@@ -48,6 +49,26 @@ def test_one_row_with_reversed_columns_equals_the_batch_and_a_missing_column_is_
     assert "annual_inc" in message(score, model, NEW.drop(columns="annual_inc"))
     absent = score_file(model, Cells.from_frame(NEW.drop(columns="dti")), LoanFileSettings(absent=["dti"]))[0]
     pd.testing.assert_frame_equal(absent, score(model, NEW.assign(dti=np.nan)))
+
+
+def test_the_shortcuts_for_many_rows_leave_the_model_as_it_is(monkeypatch):
+    """Without sampling, the rows' order cannot matter. Neither can how often the metrics are taken."""
+    plain = {"rounds": [22, 41], "early_stopping": 0, "xgboost": {"subsample": 1, "max_bin": 8192}}
+    expected = score(fit(LOANS, **plain), NEW)["probability"]
+    for module in (matrix, training):
+        monkeypatch.setattr(module, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(matrix, "PILOT_ROWS", 500)
+    fitted = fit(LOANS, **plain)
+    np.testing.assert_allclose(score(fitted, NEW)["probability"], expected, atol=1e-5)
+
+    rows = training.Rows(prepare_file(fitted, Cells.from_frame(NEW), LoanFileSettings()).coded, BAD)
+    parameters = {"objective": "binary:logistic", "device": "cpu", "eta": 0.5}
+    trial = Trial(name="", parameters=parameters, rounds=[12, 300], early_stopping=20)
+    halves = (training.Rows(rows.coded[half], BAD[half]) for half in (np.s_[:1500], np.s_[1500:]))
+    result = training.run_trial(next(halves), fitted.card.encoder, trial, next(halves))
+    assert result.curve["iteration"].tolist()[:8] == [1, 2, 3, 4, 5, 10, 12, 15]
+    best = result.curve["iteration"][result.curve["validation_logloss"].idxmin()]
+    assert result.cells[1].iterations == best and 20 <= result.curve["iteration"].max() - best < 25
 
 
 def test_after_issue_columns_change_nothing(model):
