@@ -1,11 +1,14 @@
 """Writes docs/settings.md, conf/ratings.toml and conf/loans.toml from the settings classes."""
 
+import ast
+import inspect
 import json
 import textwrap
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from fitmill.core.settings import Settings
 from fitmill.loans.settings import LoansSettings
 from fitmill.ratings.settings import RatingsSettings
 
@@ -28,13 +31,27 @@ def choices(annotation: Any) -> list[str]:
     return [choice for part in get_args(annotation) for choice in choices(part)]
 
 
+def meanings(owner: type[Settings]) -> dict[str, str]:
+    """The text under each field. pydantic can read it too, but at a cost to the start of every command."""
+    bodies = (
+        ast.parse(inspect.getsource(base)).body[0].body for base in owner.mro() if issubclass(base, Settings)
+    )
+    return {
+        field.target.id: text.value.value
+        for body in reversed(list(bodies))
+        for field, text in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
 def describe(pipeline: str) -> list[tuple[str, str | None, str]]:
     """Each key, its default as TOML, and its meaning. Keys outside any table come first."""
     rows = []
-    for key, field in PIPELINES[pipeline].describe():
+    for key, owner in PIPELINES[pipeline].describe():
+        field = owner.model_fields[name := key.rpartition(".")[2]]
         default, words = field.get_default(call_default_factory=True), choices(field.annotation)
         listed = f"{'Any' if isinstance(default, list) else 'One'} of `{'`, `'.join(words)}`."
-        text = f"{field.description} {listed if len(words) > 2 else ''}"
+        text = f"{field.description or meanings(owner)[name]} {listed if len(words) > 2 else ''}"
         rows.append((key, None if default in (None, {}) else json.dumps(default), " ".join(text.split())))
     return sorted(rows, key=lambda row: "." in row[0])
 

@@ -4,6 +4,7 @@ import gc
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -68,8 +69,10 @@ def services(
         if pipeline:
             connect(workspace)
             training_flow(pipeline)
+            if is_new:  # The server needs a moment more, and the report will need this.
+                import_module("fitmill.reports.charts")
         gc.freeze()  # What the imports made stays, so later collections need not walk it.
-        gc.set_threshold(200_000)
+        gc.set_threshold(500_000)
         wait_for_prefect(workspace)
         close_dead(workspace)
         yield

@@ -44,9 +44,7 @@ ModelName = Annotated[
 class Settings(BaseModel):
     """Frozen settings that refuse unknown keys."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -58,13 +56,13 @@ class Settings(BaseModel):
             raise InputError(" ".join(reversed(problems.values()))) from None
 
     @classmethod
-    def describe(cls, prefix: str = "") -> Iterator[tuple[str, Any]]:
-        """Every dotted key with its pydantic field."""
+    def describe(cls, prefix: str = "") -> Iterator[tuple[str, type["Settings"]]]:
+        """Every dotted key, with the class that has it."""
         for name, field in cls.model_fields.items():
             if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
                 yield from field.annotation.describe(f"{prefix}{name}.")
             else:
-                yield prefix + name, field
+                yield prefix + name, cls
 
 
 def _key(detail: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from fitmill.core.settings import Settings, expand_grid
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.settings import Algorithm, ModelSettings
 
+FEW_RATINGS = 300_000
 BAYES_MOST_RATINGS = 12_000_000
 BAYES_MOST_IDS = 500_000
 
@@ -43,20 +44,16 @@ class Trial(Settings):
         return Trial.parse(self.model_dump() | {"iterations": [iterations], "early_stopping": 0})
 
 
-def _defaults(
-    algorithm: Algorithm, settings: ModelSettings, users: int, spread: float
-) -> dict[str, list[Any]]:
+def _defaults(algorithm: Algorithm, settings: ModelSettings, train: Ratings) -> dict[str, list[Any]]:
     """The numbers that an algorithm has. Plain gradients and penalties grow with the ratings' spread."""
-    unit = 2.0 ** round(math.log2(spread))  # Coarse, so that it stays put as the file grows.
-    rates = (
-        [0.08, 0.15, 0.25] if settings.schedule == "adaptive" else [0.005 / unit, 0.01 / unit, 0.02 / unit]
-    )
+    unit = 2.0 ** round(math.log2(train.spread))  # Coarse, so that it stays put as the file grows.
+    users, adaptive = len(train.user_ids), settings.schedule == "adaptive"
     defaults: dict[str, dict[str, list[Any]]] = {
         "sgd": {
             "factors": [64],
-            "learning_rate": rates,
-            "regularization": [0.05 * unit],
-            "iterations": [10, 20, 40],
+            "learning_rate": [0.08, 0.15, 0.25] if adaptive else [0.005 / unit, 0.01 / unit, 0.02 / unit],
+            "regularization": [(0.07 if len(train) < FEW_RATINGS else 0.05) * unit],
+            "iterations": [5, 10, 20] if adaptive else [10, 20, 40],
         },
         "gd": {
             "factors": [16],
@@ -98,7 +95,7 @@ def plan_trials(
     )
     trials = []
     for algorithm in algorithms:
-        axes = _defaults(algorithm, settings, users, train.spread)
+        axes = _defaults(algorithm, settings, train)
         notes += [f"{algorithm} has no use for model.{key}." for key in numbers if key not in axes]
         if "iterations" in numbers and "learning_rate" in axes:  # Whoever counts the passes expects one fit.
             axes["learning_rate"] = [axes["learning_rate"][len(axes["learning_rate"]) // 2]]

@@ -27,7 +27,9 @@ class Section:
 
 
 def test_section(evaluation: Evaluation, text: str) -> Section:
-    intro = f"All are scored on the same {evaluation.test_rows:,} rows, which had no part in training or in choosing the winner. {text}"
+    intro = (
+        f"All are scored on the same {evaluation.test_rows:,} rows, held out of training and tuning. {text}"
+    )
     return Section("On the test rows", [intro], test_table(evaluation)) if evaluation.metrics else Section("")
 
 
