@@ -14,6 +14,9 @@ from fitmill.services.telemetry import QUIET
 from fitmill.storage.workspace import VARIABLE, Workspace
 
 BY_HAND = "by-hand"
+PROCESS_LABEL = "fitmill.process"
+STARTING = "Starting"
+"""The pending state of a run that the labelled process runs itself, without a worker."""
 
 
 def work_pool_name() -> str:

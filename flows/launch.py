@@ -10,9 +10,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
-from fitmill.flows.deployments import BY_HAND, deploy, deployment_name
+from fitmill.flows.deployments import BY_HAND, PROCESS_LABEL, STARTING, deploy, deployment_name
 from fitmill.flows.job import Job
-from fitmill.flows.lifecycle import PROCESS_LABEL, STARTING
 from fitmill.services.processes import Process
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks.registration import Outcome

@@ -12,6 +12,7 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.settings import PipelineSettings, RunSettings, flatten
+from fitmill.flows.deployments import PROCESS_LABEL
 from fitmill.flows.job import Job, Pipeline
 from fitmill.services import prefect_server
 from fitmill.services.daemons import lease
@@ -21,10 +22,6 @@ from fitmill.storage.workspace import Workspace
 from fitmill.tasks.step import Run
 from fitmill.tracking import database, tags
 from fitmill.tracking.runs import TrackedRun
-
-PROCESS_LABEL = "fitmill.process"
-STARTING = "Starting"
-"""The pending state of a run that the labelled process runs itself, without a worker."""
 
 
 class Inputs(NamedTuple):

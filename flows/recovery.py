@@ -8,14 +8,12 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Crashed
 
-from fitmill.flows.deployments import workspace_tag
-from fitmill.flows.lifecycle import PROCESS_LABEL, STARTING
+from fitmill.flows.deployments import PROCESS_LABEL, STARTING, workspace_tag
 from fitmill.services.daemons import Daemon
 from fitmill.services.prefect_server import team_url
 from fitmill.services.processes import Process
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import database
-from fitmill.tracking.history import close_dead_runs
 
 _OPEN = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 HISTORY_DELAY = timedelta(seconds=10)
@@ -33,7 +31,9 @@ def close_dead(workspace: Workspace) -> None:
                     run.id, Crashed(message="Its process ended before the run did."), force=True
                 )
         _close_tasks(client, ours)
-    if database.exists(workspace):
+    if database.may_have_open_runs(workspace):
+        from fitmill.tracking.history import close_dead_runs
+
         close_dead_runs(workspace)
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 
 from fitmill.core.cells import Cells
 from fitmill.core.settings import FileSettings
-from fitmill.core.text import fold
 from fitmill.loans.settings import LoansSettings
 from fitmill.ratings import names, queries
 from fitmill.ratings.model import RatingsModel
@@ -54,11 +53,4 @@ def open_loan_model(
     version = resolve(workspace, "loans", settings.name, reference)
     with artifact_folder(workspace, version, MODEL_FILES) as folder:
         model = load_loan_model(folder)
-    schema = model.card.columns
-    wanted = {fold(name) for feature in model.needed for name in feature.columns}
-    wanted |= {fold(name) for name in (schema.id_column or "id", schema.date_column) if name}
-
-    def choose(found: list[str]) -> list[str]:
-        return [name for name in found if fold(name) in wanted or name == found[0]]
-
-    return model, version, read_cells(path, settings.data, wanted, choose)
+    return model, version, read_cells(path, settings.data, model.wanted, model.choose_columns)

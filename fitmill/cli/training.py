@@ -14,6 +14,7 @@ from fitmill.core.settings import PipelineSettings
 from fitmill.flows.job import Job, Pipeline
 from fitmill.reports.progress import say, showing_bars
 from fitmill.services.prefect_server import ui_url, use_prefect, wait_for_prefect
+from fitmill.storage.steps import hash_ahead
 from fitmill.storage.unpacking import require_file
 from fitmill.storage.workspace import Workspace
 
@@ -98,6 +99,7 @@ def train(
     job = make_job(
         workspace, data, test, items, settings=settings.model_dump(mode="json", exclude_unset=True)
     )
+    hash_ahead(job.data_paths(workspace))
     with services(workspace, pipeline):
         show_outcome(run_job(workspace, pipeline, job), as_json)
 

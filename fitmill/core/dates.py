@@ -1,6 +1,7 @@
 """Dates as people and spreadsheets write them."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,9 @@ _MONTH_FORMS = (
 _THREE_NUMBERS = r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})(?!\d)"
 _SECONDS = "datetime64[s]"
 
+Found = tuple[pd.Index, np.ndarray]
+"""The texts that have one form, and their dates."""
+
 
 def parse_dates(
     column: pa.ChunkedArray, day_first: bool | None, *, monthly: bool = False
@@ -30,30 +34,37 @@ def parse_dates(
     `monthly` says that the column names months, so that a part which is always 1 is the day.
     """
     codes, distinct = factorize_text(column)
-    texts = pd.Series(distinct)
-    lower = texts.str.lower()
-    parts = texts.str.extract(_THREE_NUMBERS).dropna()
-    if day_first is None and len(parts):
-        day_first = _find_day_first(parts, monthly)
-        unclear = parts.index[parts["first"].astype(int) != parts["second"].astype(int)]
-        if day_first is None and len(unclear):
-            question = "is the day first? Add --set data.day_first=true if so, else data.day_first=false"
-            raise AmbiguousCell(int(np.argmax(codes == unclear[0])), texts[unclear[0]], question)
+    texts, dates = pd.Series(distinct), np.full(len(distinct) + 1, np.datetime64("NaT"), _SECONDS)
+    filled, known = np.append(~distinct.str.lower().isin(BLANK_WORDS), False), dates[:-1]
 
-    dates = np.full(len(texts) + 1, np.datetime64("NaT"), _SECONDS)
-    known = dates[:-1]
-    for form in _MONTH_FORMS:
-        found = lower.str.extract(form).dropna()
-        known[found.index] = _first_of_month(found["year"], found["month"])
-    for pattern, unit, origin in ((r"\d{5}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}", "s", "unix")):
-        found = texts[texts.str.fullmatch(pattern)]
-        known[found.index] = pd.to_datetime(found.astype(float), unit=unit, origin=origin).to_numpy(_SECONDS)
-    known[parts.index] = _convert(texts[parts.index], "mixed", bool(day_first))
-    for form, pattern in (("ISO8601", r"^\d{4}"), ("mixed", r"\d.*[-/., ].*\d\d")):
-        rest = texts[np.isnat(known) & texts.str.contains(pattern)]
-        known[rest.index] = _convert(rest, form, False)
-    filled = np.append(~lower.isin(BLANK_WORDS), False)
+    def three_numbers(rest: pd.Series) -> Found:
+        parts, is_day_first = rest.str.extract(_THREE_NUMBERS).dropna(), day_first
+        if is_day_first is None and len(parts):
+            is_day_first = _find_day_first(parts, monthly)
+            unclear = parts.index[parts["first"].astype(int) != parts["second"].astype(int)]
+            if is_day_first is None and len(unclear):
+                question = "is the day first? Add --set data.day_first=true if so, else data.day_first=false"
+                raise AmbiguousCell(int(np.argmax(codes == unclear[0])), distinct[unclear[0]], question)
+        return _convert(rest[parts.index], "mixed", bool(is_day_first))
+
+    for read in (
+        *(partial(_months, form) for form in _MONTH_FORMS),
+        partial(_counted, r"\d{5}(\.\d+)?", "D", "1899-12-30"),
+        partial(_counted, r"\d{9,10}", "s", "unix"),
+        three_numbers,
+        lambda rest: _convert(rest[rest.str.contains(r"^\d{4}")], "ISO8601", False),
+        lambda rest: _convert(rest[rest.str.contains(r"\d.*[-/., ].*\d\d")], "mixed", False),
+    ):
+        if not (unread := np.isnat(known) & filled[:-1]).any():
+            break
+        positions, found = read(texts[unread])
+        known[positions] = found
     return dates[codes], (np.isnat(dates) & filled)[codes]
+
+
+def _counted(pattern: str, unit: str, origin: str, texts: pd.Series) -> Found:
+    found = texts[texts.str.fullmatch(pattern)]
+    return found.index, pd.to_datetime(found.astype(float), unit=unit, origin=origin).to_numpy(_SECONDS)
 
 
 def _find_day_first(parts: pd.DataFrame, monthly: bool) -> bool | None:
@@ -65,16 +76,17 @@ def _find_day_first(parts: pd.DataFrame, monthly: bool) -> bool | None:
     return bool(first == 1) if monthly and len(parts) > 2 and (first == 1) != (second == 1) else None
 
 
-def _first_of_month(years: pd.Series, months: pd.Series) -> np.ndarray:
-    year = years.astype(int).to_numpy()
+def _months(form: str, texts: pd.Series) -> Found:
+    found = texts.str.lower().str.extract(form).dropna()
+    year, months = found["year"].to_numpy(int), found["month"]
     month = np.array([int(name) if name.isdigit() else _MONTHS.index(name) + 1 for name in months], int)
     next_year = pd.Timestamp.now().year + 1
     year = np.where(year >= 100, year, next_year - (next_year - year) % 100)
     dates = ((year - 1970) * 12 + month - 1).astype("datetime64[M]").astype(_SECONDS)
-    return np.where((month >= 1) & (month <= 12), dates, np.datetime64("NaT"))
+    return found.index, np.where((month >= 1) & (month <= 12), dates, np.datetime64("NaT"))
 
 
-def _convert(texts: pd.Series, form: str, day_first: bool) -> np.ndarray:
+def _convert(texts: pd.Series, form: str, day_first: bool) -> Found:
     with warnings.catch_warnings(action="ignore"):
         dates = pd.to_datetime(texts, format=form, dayfirst=day_first, utc=True, errors="coerce")
-    return dates.dt.tz_localize(None).to_numpy(_SECONDS)
+    return texts.index, dates.dt.tz_localize(None).to_numpy(_SECONDS)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from fitmill.core.parallel import batches
 
 
+@lru_cache(4096)
 def fold(name: str) -> str:
     """A name without its case, spaces and punctuation, so that `User-ID` equals `user_id`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

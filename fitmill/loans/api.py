@@ -55,4 +55,6 @@ def fit(frame: pd.DataFrame, **options: Any) -> LoanModel:
 
 def score(model: LoanModel, frame: pd.DataFrame) -> pd.DataFrame:
     """The table that `fitmill loans score` writes, for a raw table of loans."""
-    return score_file(model, Cells.from_frame(frame), LoanFileSettings())[0]
+    names = list(map(str, frame.columns))
+    read = frame.loc[:, np.isin(names, model.choose_columns(names))]
+    return score_file(model, Cells.from_frame(read), LoanFileSettings())[0]

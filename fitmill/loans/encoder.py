@@ -70,19 +70,20 @@ class Encoder(Settings):
             column = features[slot.name]
             if slot.levels is None:
                 return column.to_numpy()
-            positions = np.append(pd.Index(slot.levels, dtype="str").get_indexer(column.cat.categories), -1)
-            return np.where(positions < 0, np.nan, positions).astype(np.float32)[column.cat.codes]
+            known = {level: position for position, level in enumerate(slot.levels)}
+            positions = [known.get(level, np.nan) for level in column.array.categories.tolist()]
+            return np.array([*positions, np.nan], np.float32)[column.array.codes]
 
         return pd.DataFrame({slot.name: code(slot) for slot in self.slots}, copy=False)
 
     def count_unseen(self, features: pd.DataFrame) -> dict[str, dict[str, int]]:
         """For each category with levels that training did not see: how often each occurs."""
-        counts = {
-            slot.name: features[slot.name].value_counts().drop(slot.levels, errors="ignore")
-            for slot in self.slots
-            if slot.levels is not None
-        }
-        return {name: found[found > 0].to_dict() for name, found in counts.items() if found.any()}
+        unseen = {}
+        for slot in (slot for slot in self.slots if slot.levels is not None):
+            if not set(slot.levels or ()).issuperset((column := features[slot.name]).cat.categories):
+                counts = column.value_counts().drop(slot.levels, errors="ignore")
+                unseen[slot.name] = counts[counts > 0].to_dict()
+        return {name: counts for name, counts in unseen.items() if counts}
 
     def owners(self, linear: bool) -> np.ndarray:
         """The slot of each column of the matrix."""

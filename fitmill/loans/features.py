@@ -1,5 +1,6 @@
 """From a file's cells to features. Training and scoring both come through here."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +15,9 @@ from fitmill.loans.columns import Feature, Schema
 
 Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
 """A column's values, and which of its cells could not be read."""
+THREADED_FROM_ROWS = 20_000
+"""On fewer, the work is mostly Python's, and threads only wait for each other."""
+_NO_LEVELS = pd.Index([], dtype="str")
 
 
 def read_months(cells: Cells, name: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -45,40 +49,35 @@ def read_category(cells: Cells, name: str) -> pd.Categorical:
 
 
 def _by_level(
-    cells: Cells, name: str, convert: Callable[[pd.Series], pd.Series]
+    cells: Cells, name: str, pattern: str, convert: Callable[[re.Match[str]], float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    category = read_category(cells, name)
-    levels = pd.Series(category.categories, dtype="str")
-    values = convert(levels).to_numpy(np.float32, na_value=np.nan)
-    unreadable = np.isnan(values) & ~levels.isin(BLANK_WORDS)
-    return np.append(values, np.float32("nan"))[category.codes], np.append(unreadable, False)[category.codes]
+    codes, texts = factorize_text(cells.table[name])
+    levels = [*loosen(texts).tolist(), ""]
+    matches = (re.fullmatch(pattern, level) for level in levels)
+    values = np.array([convert(match) if match else np.nan for match in matches], np.float32)
+    return values[codes], (np.isnan(values) & [level not in BLANK_WORDS for level in levels])[codes]
 
 
 def read_duration(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
     """` 36 months` is 36, `10+ years` is 10 and `< 1 year` is 0."""
-
-    def convert(levels: pd.Series) -> pd.Series:
-        parts = levels.str.extract(r"^(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*$")
-        return parts[1].astype(float).mask(parts[0].notna(), 0)
-
-    return _by_level(cells, name, convert)
+    pattern = r"(<|less than)?\s*(\d{1,9}(?:\.\d+)?)[\s+]*[a-z.]*"
+    return _by_level(cells, name, pattern, lambda match: 0 if match[1] else float(match[2]))
 
 
 def read_grade(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Grades in their order: A is 0 and B is 5; A1 is 1 and G5 is 35."""
+    return _by_level(
+        cells, name, "([a-g])([1-5])?", lambda match: 5 * "abcdefg".index(match[1]) + int(match[2] or 0)
+    )
 
-    def convert(levels: pd.Series) -> pd.Series:
-        parts = levels.str.extract(r"^([a-g])([1-5])?$")
-        return 5 * parts[0].map("abcdefg".index, na_action="ignore").astype(float) + parts[1].astype(
-            float
-        ).fillna(0)
 
-    return _by_level(cells, name, convert)
+def _blanks(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    return np.broadcast_to(np.float32("nan"), len(cells)), np.broadcast_to(False, len(cells))
 
 
 def read_number(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
     if cells.table[name].null_count == len(cells):  # Older exports have dozens of such columns.
-        return np.broadcast_to(np.float32("nan"), len(cells)), np.broadcast_to(False, len(cells))
+        return _blanks(cells)
     values, unreadable = cells.numbers(name)
     too_large = np.abs(values) > 1e30
     return (np.where(too_large, np.nan, values) if too_large.any() else values).astype(
@@ -105,11 +104,10 @@ def build_features(
 
     def read(feature: Feature) -> Parsed:
         name = cells.find(feature.columns)
+        if name is None and feature.kind == "category":
+            return pd.Categorical.from_codes(np.full(len(cells), -1, np.int8), _NO_LEVELS), np.zeros(0, bool)
         if name is None:
-            blank = pd.Categorical.from_codes(np.full(len(cells), -1), pd.Index([], dtype="str"))
-            return blank if feature.kind == "category" else np.full(len(cells), np.nan, np.float32), np.zeros(
-                0, bool
-            )
+            return _blanks(cells)
         if feature.kind == "category":
             return read_category(cells, name), np.zeros(0, bool)
         if feature.kind == "history":
@@ -120,7 +118,8 @@ def build_features(
 
     plain = [feature for feature in schema.features if feature.kind != "ratio"]
     columns, unreadable = {}, {}
-    for feature, (values, faults) in zip(plain, map_threads(read, plain), strict=True):
+    parsed = map_threads(read, plain) if len(cells) > THREADED_FROM_ROWS else map(read, plain)
+    for feature, (values, faults) in zip(plain, parsed, strict=True):
         columns[feature.name] = values
         if faults.any():
             unreadable[cells.find(feature.columns) or feature.name] = faults

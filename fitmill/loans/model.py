@@ -10,6 +10,7 @@ import xgboost
 
 from fitmill.core.errors import TrainingError
 from fitmill.core.settings import Settings
+from fitmill.core.text import fold
 from fitmill.loans.calibration import Calibration, sigmoid
 from fitmill.loans.columns import Feature, Schema
 from fitmill.loans.encoder import Encoder
@@ -82,6 +83,16 @@ class LoanModel:
         )
         names = {self.card.encoder.names[owners[column]] for column in used}
         return [feature for feature in self.card.columns.features if feature.name in names]
+
+    @cached_property
+    def wanted(self) -> set[str]:
+        """The folded names of the columns that scoring reads."""
+        schema, inputs = self.card.columns, (name for feature in self.needed for name in feature.columns)
+        return {fold(name) for name in (*inputs, schema.id_column or "id", schema.date_column) if name}
+
+    def choose_columns(self, names: list[str]) -> list[str]:
+        """Those that scoring reads, and the first, which shows what is a row."""
+        return [name for name in names if fold(name) in self.wanted or name == names[0]]
 
 
 def as_score(predictions: np.ndarray) -> np.ndarray:

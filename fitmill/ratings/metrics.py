@@ -3,6 +3,7 @@
 import numpy as np
 
 from fitmill.core.errors import TrainingError
+from fitmill.core.parallel import batches
 
 
 def clip(scores: np.ndarray, scale: tuple[float, float]) -> np.ndarray:
@@ -16,8 +17,11 @@ def measure_errors(predictions: np.ndarray, truth: np.ndarray) -> dict[str, floa
     """RMSE and MAE, or nothing for no rows."""
     if not len(truth):
         return {}
-    errors = predictions - truth
-    return {"rmse": float(np.sqrt(np.square(errors).mean())), "mae": float(np.abs(errors).mean())}
+    errors = (predictions[rows] - truth[rows] for rows in batches(len(truth), 2**16))
+    squared, absolute = np.sum([(np.square(part).sum(), np.abs(part).sum()) for part in errors], 0) / len(
+        truth
+    )
+    return {"rmse": float(np.sqrt(squared)), "mae": float(absolute)}
 
 
 def measure_lists(

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitmill.core.errors import InputError, name_some, suggest
-from fitmill.core.parallel import batches
-from fitmill.core.text import as_column, factorize_text
+from fitmill.core.parallel import batches, map_threads
+from fitmill.core.text import as_column, factorize_text, relabel
 from fitmill.ratings.data import Groups, Ratings
 from fitmill.ratings.factors import Factors
 from fitmill.ratings.metrics import clip
 from fitmill.ratings.ranker import Ranker, top_items
 
 ROWS_AT_ONCE = 2**19
-_SOURCES = pd.array(["model", "unknown_user", "unknown_item", "unknown_both"], dtype="str")
+_SOURCES = pa.array(["model", "unknown_user", "unknown_item", "unknown_both"], pa.large_string())
 
 
 class History(NamedTuple):
@@ -29,10 +30,19 @@ class History(NamedTuple):
     item_counts: np.ndarray
 
 
-def _locate(values: Any, known_ids: pd.Index) -> tuple[pd.api.extensions.ExtensionArray, np.ndarray]:
-    """The values as text, and their positions among the known ids with -1 for the others."""
+class _Located(NamedTuple):
+    index: np.ndarray
+    """The values' positions among the known ids, with -1 for the others."""
+    codes: np.ndarray
+    distinct: pd.Index
+
+    def texts(self) -> pd.api.extensions.ExtensionArray:
+        return pd.array(pa.array(self.distinct).take(pa.array(self.codes, mask=self.codes < 0)), dtype="str")
+
+
+def _locate(values: Any, known_ids: pd.Index) -> _Located:
     codes, ids = factorize_text(as_column(values))
-    return ids.array.take(codes, allow_fill=True), np.append(known_ids.get_indexer(ids), -1)[codes]
+    return _Located(relabel(codes, np.append(known_ids.get_indexer(ids), -1).astype(np.int32)), codes, ids)
 
 
 @dataclass(frozen=True)
@@ -49,21 +59,19 @@ class RatingsModel:
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """The rating of each (user, item) pair, clipped to the scale."""
-        return self.predict_table(users, items)["prediction"].to_numpy(copy=True)
+        located = self._locate_pairs(users, items)
+        return clip(self.factors.score(*(side.index for side in located)), self.scale)
 
     def predict_table(self, users: Any, items: Any) -> pd.DataFrame:
         """user, item, prediction and source, in the pairs' order; `bayes` adds the standard deviation."""
-        user_ids, user_index = _locate(users, self.history.user_ids)
-        item_ids, item_index = _locate(items, self.history.item_ids)
-        if len(user_index) != len(item_index):
-            raise InputError(
-                f"There are {len(user_index):,} users and {len(item_index):,} items: give them in pairs."
-            )
+        located = self._locate_pairs(users, items)
+        user_index, item_index = (side.index for side in located)
+        user_ids, item_ids = map_threads(_Located.texts, located)
         table = {
             "user": user_ids,
             "item": item_ids,
             "prediction": clip(self.factors.score(user_index, item_index), self.scale),
-            "source": _SOURCES.take((user_index < 0) + 2 * (item_index < 0)),
+            "source": pd.array(_SOURCES.take((user_index < 0) + np.int8(2) * (item_index < 0)), dtype="str"),
         }
         user_variances, item_variances = self.factors.users.variances, self.factors.items.variances
         if user_variances is not None and item_variances is not None:
@@ -79,9 +87,10 @@ class RatingsModel:
     def recommend_batches(self, users: Any = None, n: int = 10) -> Iterator[pd.DataFrame]:
         """The table of `recommend`, a bounded piece at a time."""
         known_ids, n = self.history.user_ids, self._list_length(n)
-        ids, index = (
-            (known_ids.array, np.arange(len(known_ids))) if users is None else _locate(users, known_ids)
-        )
+        if users is None:
+            ids, index = known_ids.array, np.arange(len(known_ids))
+        else:
+            ids, index = (located := _locate(users, known_ids)).texts(), located.index
         starts, seen, _ = self.history.by_user
         popular = np.argsort(-self.history.item_counts, kind="stable")[:n]
         for rows in batches(len(index), max(1, ROWS_AT_ONCE // n)) or [slice(0)]:
@@ -106,7 +115,8 @@ class RatingsModel:
                 "it: "
                 f"{name_some(f'{item}={value:g}' for item, value in outside.items())}."
             )
-        ids, index = _locate(given.index, self.history.item_ids)
+        located = _locate(given.index, self.history.item_ids)
+        ids, index = located.texts(), located.index
         known = (index >= 0) & ~pd.Index(index).duplicated(keep="last")
         if not known.any():
             raise InputError(
@@ -124,7 +134,7 @@ class RatingsModel:
         return table, list(ids[index < 0])
 
     def knows_user(self, user: Any) -> bool:
-        return bool(_locate([user], self.history.user_ids)[1][0] >= 0)
+        return bool(_locate([user], self.history.user_ids).index[0] >= 0)
 
     def similar(self, item: Any, n: int = 10) -> pd.DataFrame:
         """The items whose vectors are nearest by cosine.
@@ -150,13 +160,22 @@ class RatingsModel:
     def _item_titles(self) -> pd.Series | None:
         return None if self.titles is None else self.titles.reindex(self.history.item_ids)
 
+    def _locate_pairs(self, users: Any, items: Any) -> list[_Located]:
+        sides = [(users, self.history.user_ids), (items, self.history.item_ids)]
+        located = map_threads(lambda side: _locate(*side), sides)
+        if len(located[0].index) != len(located[1].index):
+            counts = f"{len(located[0].index):,} users and {len(located[1].index):,} items"
+            raise InputError(f"There are {counts}: give them in pairs.")
+        return located
+
     def _list_length(self, n: int) -> int:
         if n < 1:
             raise InputError(f"A list needs a length of at least 1, not {n}.")
         return min(int(n), len(self.history.item_ids))
 
     def _find_item(self, item: Any) -> int:
-        (text,), (position,) = _locate([item], self.history.item_ids)
+        located = _locate([item], self.history.item_ids)
+        (text,), (position,) = located.texts(), located.index
         if position >= 0:
             return int(position)
         titles = pd.Series([], dtype="str") if self._item_titles is None else self._item_titles

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitmill.core.parallel import serial_blas
-from fitmill.ratings.data import Groups, Ratings
+from fitmill.core.parallel import batches, map_threads, serial_blas
+from fitmill.ratings.data import BATCH_ROWS, Groups, Ratings, count_each
 from fitmill.ratings.factors import Factors
 from fitmill.ratings.metrics import measure_lists
 from fitmill.ratings.ranker import Ranker, top_items
@@ -19,8 +19,17 @@ JUDGED_USERS = 20_000
 
 def with_confidence(groups: Groups, scale: tuple[float, float]) -> Groups:
     """Ratings as the extra weight that an item gets over an unrated one: more, the higher the rating."""
-    height = np.clip((groups.values - np.float32(scale[0])) / np.float32(scale[1] - scale[0] or 1), 0, 1)
-    return groups._replace(values=0.05 + 4 * np.square(np.square(height)))
+    low, span, weights = (
+        np.float32(scale[0]),
+        np.float32(scale[1] - scale[0] or 1),
+        np.empty_like(groups.values),
+    )
+
+    def fill(rows: slice) -> None:
+        weights[rows] = 0.05 + 4 * np.square(np.square(np.clip((groups.values[rows] - low) / span, 0, 1)))
+
+    map_threads(fill, batches(len(weights), BATCH_ROWS))
+    return groups._replace(values=weights)
 
 
 def solve_implicit(groups: Groups, others: np.ndarray, penalty: float) -> np.ndarray:
@@ -80,7 +89,11 @@ def judge_lists(
     liked = (users >= 0) & (
         held_out.values >= (low + 0.7 * (high - low) if settings.liked is None else settings.liked)
     )
-    judged = np.sort(np.random.default_rng(0).permutation(np.unique(users[liked]))[:JUDGED_USERS])
+    judged = np.sort(
+        np.random.default_rng(0).permutation(np.flatnonzero(count_each(users[liked], len(train.user_ids))))[
+            :JUDGED_USERS
+        ]
+    )
     if not len(judged):
         return {}
     liked &= np.isin(users, judged)

@@ -25,8 +25,8 @@ csv.field_size_limit(limits.LINE_BYTES)
 def _sample_accents(path: Path) -> bytes:
     """The first lines that are not ASCII, wherever they are: the others say nothing and drown these out."""
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-        block = next((block for block in blocks if not block.isascii()), b"")
+        blocks = iter(lambda: file.read(_BLOCK), b"")
+        block = next((block + file.readline(_BLOCK) for block in blocks if not block.isascii()), b"")
     if b"\0" in block[:100]:
         return block[:_BLOCK]  # UTF-16, which cannot be cut at a line end.
     lines = [line + b"\n" for line in block.splitlines() if not line.isascii()]

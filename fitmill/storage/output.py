@@ -12,6 +12,7 @@ import pyarrow.parquet
 
 from fitmill.core.account import Account
 from fitmill.core.errors import InputError
+from fitmill.core.parallel import batches, map_threads
 from fitmill.storage.files import replacing
 
 _FORMULA = r"^[=+\-@\t\r]"
@@ -40,24 +41,41 @@ def _defuse(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.match_substring_regex(column, r"^[+-]\d+(\.\d+)?$"), column, defused)
 
 
+def _as_csv(table: pa.Table, *, with_header: bool = False) -> pa.Buffer:
+    text, safe = pa.BufferOutputStream(), pa.table(list(map(_defuse, table.columns)), table.schema.names)
+    pyarrow.csv.write_csv(safe, text, pyarrow.csv.WriteOptions(include_header=with_header))
+    return text.getvalue()
+
+
+def _write_csv(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+    """Arrow formats on one thread, so each thread formats some of the rows."""
+    with path.open("wb") as file:
+        file.write(_as_csv(schema.empty_table(), with_header=True))
+        for table in tables:
+            parts = [table[rows] for rows in batches(len(table), 2**15)]
+            for some in batches(len(parts), 32):
+                file.writelines(map_threads(_as_csv, parts[some]))
+
+
+def _write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
 def write_output(path: Path, pieces: Iterable[pd.DataFrame]) -> int:
     """Write the pieces, of which there is at least one, as one table. Returns its rows."""
-    tables = (pa.Table.from_pandas(piece, preserve_index=False).replace_schema_metadata() for piece in pieces)
-    first, is_csv, rows = next(tables), path.suffix.lower() == ".csv", 0
+    lengths = []
+
+    def convert(piece: pd.DataFrame) -> pa.Table:
+        lengths.append(len(piece))
+        return pa.Table.from_pandas(piece, preserve_index=False).replace_schema_metadata()
+
+    tables, write = map(convert, pieces), _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+    first = next(tables)
     with replacing(path) as draft:
-        if is_csv:
-            writer = pyarrow.csv.CSVWriter(draft, first.schema)
-        else:
-            writer = pyarrow.parquet.ParquetWriter(draft, first.schema)
-        with writer:
-            for table in itertools.chain([first], tables):
-                writer.write_table(
-                    pa.table([_defuse(column) for column in table.columns], table.schema.names)
-                    if is_csv
-                    else table
-                )
-                rows += len(table)
-    return rows
+        write(draft, itertools.chain([first], tables), first.schema)
+    return sum(lengths)
 
 
 def write_rejected(path: Path, account: Account) -> None:

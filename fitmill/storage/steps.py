@@ -1,10 +1,12 @@
 """The store of step outputs. A step is reused while its inputs, its settings and the code are unchanged."""
 
+import contextlib
 import hashlib
 import json
 import shutil
+import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import fitmill
-from fitmill.core.errors import name_some
+from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import map_threads
 from fitmill.core.settings import flatten
 from fitmill.storage.files import read_json, write_json
@@ -20,6 +22,7 @@ from fitmill.storage.unpacking import require_file
 from fitmill.storage.workspace import Workspace
 
 MANIFEST = "step.json"
+_HASHING = threading.Lock()
 _LIBRARIES = ("numpy", "pandas", "pyarrow", "numba", "xgboost", "scikit-learn")
 
 
@@ -58,11 +61,27 @@ class Source:
     @classmethod
     def of(cls, path: Path) -> "Source":
         require_file(path)
-        stamp = _stamp(path)
-        return cls(path, digest_file(path), stamp)
+        with _HASHING:
+            return cls(path, _digest_at(path, stamp := _stamp(path)), stamp)
 
     def has_changed(self) -> bool:
         return _stamp(self.path) != self.stamp and digest_file(self.path) != self.digest
+
+
+def hash_ahead(paths: Sequence[Path]) -> None:
+    """Start on the files' digests in the background, for `Source.of` to find."""
+
+    def work() -> None:
+        with contextlib.suppress(OSError, InputError):  # The run meets the same fault, and reports it.
+            for path in paths:
+                Source.of(path)
+
+    threading.Thread(target=work, daemon=True).start()
+
+
+@cache
+def _digest_at(path: Path, stamp: tuple[int, int]) -> str:
+    return digest_file(path)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

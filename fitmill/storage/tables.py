@@ -1,5 +1,6 @@
 """What steps hand on, as Parquet and JSON files in a step's folder."""
 
+import contextlib
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,24 @@ import pyarrow.parquet
 
 from fitmill.core.account import Account, Rejection
 from fitmill.core.cells import Cells
+from fitmill.core.parallel import batches, map_threads
 from fitmill.ratings.data import Ratings
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.output import write_rejected
 
+GROUP_ROWS = 2**20
+_QUICK = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+"""A step's table is written once and read a few times, so speed counts for more than size."""
+
 
 def write_table(path: Path, table: pd.DataFrame | pa.Table | dict[str, Any]) -> None:
-    """Written once and read a few times, so speed counts for more than size."""
     arrow = (
         pa.Table.from_pandas(table, preserve_index=False)
         if isinstance(table, pd.DataFrame)
         else pa.table(table)
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    pyarrow.parquet.write_table(arrow, path, compression="lz4", use_dictionary=False, write_statistics=False)
+    pyarrow.parquet.write_table(arrow, path, **_QUICK)
 
 
 def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
@@ -42,11 +47,36 @@ def read_column(path: Path, name: str) -> np.ndarray:
     return column
 
 
+def _leanest_type(column: pa.ChunkedArray) -> pa.DataType:
+    """No type for an empty column, and whole numbers for text that they give back letter for letter."""
+    if column.null_count == len(column):
+        return pa.null()
+
+    def is_whole(rows: slice) -> bool:
+        return bool(column[rows].cast(pa.int32()).cast(pa.string()).equals(column[rows]))
+
+    with contextlib.suppress(pa.ArrowInvalid):
+        # A failing cast is slow, so fail on a few cells.
+        if (
+            column.type == pa.string()
+            and is_whole(slice(200))
+            and all(map_threads(is_whole, batches(len(column), 2**16)))
+        ):
+            return pa.int32()
+    return column.type
+
+
 def write_cells(folder: Path, cells: Cells) -> None:
-    blank = pa.nulls(len(cells))  # Without a type, it takes no memory when it is read.
-    columns = [blank if column.null_count == len(cells) else column for column in cells.table.columns]
-    write_table(folder / "cells.parquet", pa.table(columns, cells.names))
+    schema = pa.schema(zip(cells.names, map(_leanest_type, cells.table.columns), strict=True))
+
+    def convert(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+        return pa.nulls(len(column)) if kind == pa.null() else column.cast(kind)
+
     write_table(folder / "lines.parquet", {"line": cells.lines})
+    with pyarrow.parquet.ParquetWriter(folder / "cells.parquet", schema, **_QUICK) as writer:
+        for rows in batches(len(cells), GROUP_ROWS) or [slice(0)]:
+            pairs = list(zip(cells.table[rows].columns, schema.types, strict=True))
+            writer.write_table(pa.table(map_threads(lambda pair: convert(*pair), pairs), schema=schema))
     about = {
         field.name: getattr(cells, field.name)
         for field in fields(cells)

@@ -71,6 +71,14 @@ def open_sqlite(workspace: Workspace) -> Iterator[sqlite3.Connection]:
         yield connection
 
 
+def may_have_open_runs(workspace: Workspace) -> bool:
+    """Without importing MLflow, which takes longer than the rest of most commands."""
+    if team_uri() or not exists(workspace):
+        return exists(workspace)
+    with open_sqlite(workspace) as connection:
+        return bool(connection.execute("SELECT 1 FROM runs WHERE status = 'RUNNING'").fetchone())
+
+
 @cache
 def connect(workspace: Workspace) -> "MlflowClient":
     """A client for the workspace, whose database is made on first use."""
