@@ -1,6 +1,7 @@
 """Dates as people and spreadsheets write them."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -47,14 +48,15 @@ def parse_dates(
                 raise AmbiguousCell(int(np.argmax(codes == unclear[0])), distinct[unclear[0]], question)
         return _convert(rest[parts.index], "mixed", bool(is_day_first))
 
-    for read in (
+    readers: list[Callable[[pd.Series], Found]] = [
         *(partial(_months, form) for form in _MONTH_FORMS),
         partial(_counted, r"\d{5}(\.\d+)?", "D", "1899-12-30"),
         partial(_counted, r"\d{9,10}", "s", "unix"),
         three_numbers,
         lambda rest: _convert(rest[rest.str.contains(r"^\d{4}")], "ISO8601", False),
         lambda rest: _convert(rest[rest.str.contains(r"\d.*[-/., ].*\d\d")], "mixed", False),
-    ):
+    ]
+    for read in readers:
         if not (unread := np.isnat(known) & filled[:-1]).any():
             break
         positions, found = read(texts[unread])

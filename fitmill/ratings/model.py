@@ -31,7 +31,7 @@ class History(NamedTuple):
 
 
 class _Located(NamedTuple):
-    index: np.ndarray
+    positions: np.ndarray
     """The values' positions among the known ids, with -1 for the others."""
     codes: np.ndarray
     distinct: pd.Index
@@ -60,12 +60,12 @@ class RatingsModel:
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """The rating of each (user, item) pair, clipped to the scale."""
         located = self._locate_pairs(users, items)
-        return clip(self.factors.score(*(side.index for side in located)), self.scale)
+        return clip(self.factors.score(*(side.positions for side in located)), self.scale)
 
     def predict_table(self, users: Any, items: Any) -> pd.DataFrame:
         """user, item, prediction and source, in the pairs' order; `bayes` adds the standard deviation."""
         located = self._locate_pairs(users, items)
-        user_index, item_index = (side.index for side in located)
+        user_index, item_index = (side.positions for side in located)
         user_ids, item_ids = map_threads(_Located.texts, located)
         table = {
             "user": user_ids,
@@ -90,7 +90,7 @@ class RatingsModel:
         if users is None:
             ids, index = known_ids.array, np.arange(len(known_ids))
         else:
-            ids, index = (located := _locate(users, known_ids)).texts(), located.index
+            ids, index = (located := _locate(users, known_ids)).texts(), located.positions
         starts, seen, _ = self.history.by_user
         popular = np.argsort(-self.history.item_counts, kind="stable")[:n]
         for rows in batches(len(index), max(1, ROWS_AT_ONCE // n)) or [slice(0)]:
@@ -116,7 +116,7 @@ class RatingsModel:
                 f"{name_some(f'{item}={value:g}' for item, value in outside.items())}."
             )
         located = _locate(given.index, self.history.item_ids)
-        ids, index = located.texts(), located.index
+        ids, index = located.texts(), located.positions
         known = (index >= 0) & ~pd.Index(index).duplicated(keep="last")
         if not known.any():
             raise InputError(
@@ -134,7 +134,7 @@ class RatingsModel:
         return table, list(ids[index < 0])
 
     def knows_user(self, user: Any) -> bool:
-        return bool(_locate([user], self.history.user_ids).index[0] >= 0)
+        return bool(_locate([user], self.history.user_ids).positions[0] >= 0)
 
     def similar(self, item: Any, n: int = 10) -> pd.DataFrame:
         """The items whose vectors are nearest by cosine.
@@ -163,8 +163,8 @@ class RatingsModel:
     def _locate_pairs(self, users: Any, items: Any) -> list[_Located]:
         sides = [(users, self.history.user_ids), (items, self.history.item_ids)]
         located = map_threads(lambda side: _locate(*side), sides)
-        if len(located[0].index) != len(located[1].index):
-            counts = f"{len(located[0].index):,} users and {len(located[1].index):,} items"
+        if len(located[0].positions) != len(located[1].positions):
+            counts = f"{len(located[0].positions):,} users and {len(located[1].positions):,} items"
             raise InputError(f"There are {counts}: give them in pairs.")
         return located
 
@@ -175,7 +175,7 @@ class RatingsModel:
 
     def _find_item(self, item: Any) -> int:
         located = _locate([item], self.history.item_ids)
-        (text,), (position,) = located.texts(), located.index
+        (text,), (position,) = located.texts(), located.positions
         if position >= 0:
             return int(position)
         titles = pd.Series([], dtype="str") if self._item_titles is None else self._item_titles
