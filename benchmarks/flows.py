@@ -80,25 +80,18 @@ def time_loans_flow() -> None:
     with workspace() as ours, workspace() as theirs:
         small, data = write_loans(ours / "small.csv", 5000), write_loans(ours / "loans.csv", 1_000_000)
         _plain("loans", small, theirs)
-        peer = _plain("loans", data, theirs)
         _train("loans", small, ours, *BOOSTING)
-        _compare(
-            "The same work: no baselines, no refit",
-            peer,
-            _train("loans", data, ours, *BOOSTING, *settings(baselines=[], refit="false")),
-            "auc",
-        )
-        _compare(
-            "With three baselines and the refit on all rows",
-            peer,
-            _train("loans", data, ours, *BOOSTING),
-            "auc",
-        )
+        peer, whole_peer = _plain("loans", data, theirs), _plain("loans-whole", data, theirs)
+        bare = _train("loans", data, ours, *BOOSTING, *settings(baselines=[], refit="false"))
+        whole = _train("loans", data, ours, *BOOSTING)
+        _compare("One fit on both sides", peer, bare, "auc")
+        _compare("Three baselines and a refit too, on both sides", whole_peer, whole, "auc")
+        _compare("Those on fitmill's side alone", peer, whole, "auc")
 
 
 def time_growth() -> None:
     heading(
-        "Generated ratings through the whole flow, `model.iterations=10`",
+        "Generated ratings through the whole flow, `model.algorithm=sgd`",
         "Ratings",
         "Time",
         "Per million",
@@ -112,7 +105,7 @@ def time_growth() -> None:
                 "ratings",
                 write_ratings(folder / "ratings.csv", millions * 10**6),
                 folder,
-                *settings(model__iterations=10),
+                *settings(model__algorithm="sgd"),
             )
             error = json.loads(done.output)["metrics"]["rmse"]
             row(

@@ -1,6 +1,7 @@
-"""The pipelines as one would write them without fitmill: `python plain.py ratings|loans FILE`."""
+"""The pipelines as one would write them without fitmill: `python plain.py ratings|loans|loans-whole FILE`."""
 
 import sys
+from functools import partial
 
 import mlflow
 import pandas as pd
@@ -69,36 +70,63 @@ def encode_loans(frame: pd.DataFrame) -> pd.DataFrame:
     return table.assign(bad=frame["loan_status"] == "Charged Off")
 
 
+def score_baselines(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
+    """fitmill's three, on as many training rows as it gives them."""
+    from sklearn import ensemble, linear_model, metrics, pipeline, preprocessing
+
+    every, grades = train.columns.drop("bad"), train.filter(like="sub_grade").columns
+    logistic = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression(C=0.1))
+    forest = ensemble.RandomForestClassifier(min_samples_leaf=10, max_samples=0.5, n_jobs=-1)
+    scores = {}
+    for name, model, columns, rows in (
+        ("sub_grade", logistic, grades, 100_000),
+        ("logistic", logistic, every, 100_000),
+        ("forest", forest, every, 40_000),
+    ):
+        model.fit(train[:rows][columns].fillna(0), train["bad"][:rows])
+        scores[name] = metrics.roc_auc_score(test["bad"], model.predict_proba(test[columns].fillna(0))[:, 1])
+    return scores
+
+
 @step
-def boost(table: pd.DataFrame) -> float:
+def boost(table: pd.DataFrame, whole: bool) -> float:
+    """`whole` adds what fitmill does by default: the baselines, and a refit on all rows."""
     import xgboost
+    from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import train_test_split
 
-    train, test = (
-        xgboost.DMatrix(part.drop(columns="bad"), part["bad"])
-        for part in train_test_split(table, test_size=0.2, random_state=0)
-    )
+    def matrix(rows: pd.DataFrame) -> xgboost.DMatrix:
+        return xgboost.DMatrix(rows.drop(columns="bad"), rows["bad"])
+
+    parts = train_test_split(table, test_size=0.2, random_state=0)
+    train, test = map(matrix, parts)
     parameters, curves = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.1}, {}
     booster = xgboost.train(
         parameters, train, 100, evals=[(test, "test")], evals_result=curves, verbose_eval=False
     )
+    auc = roc_auc_score(test.get_label(), booster.predict(test))
     with mlflow.start_run():
         mlflow.log_params(parameters)
         for number, loss in enumerate(curves["test"]["logloss"]):
             mlflow.log_metric("logloss", loss, step=number)
+        if whole:
+            mlflow.log_metrics(score_baselines(*parts))
+            booster = xgboost.train(parameters, matrix(table), 100)
         mlflow.xgboost.log_model(
             booster, name="model", pip_requirements=["xgboost"], registered_model_name="loans"
         )
-    from sklearn.metrics import roc_auc_score
-
-    return roc_auc_score(test.get_label(), booster.predict(test))
+    return auc
 
 
 @flow
-def loans(path: str) -> float:
-    return boost(encode_loans(read_loans(path)))
+def loans(path: str, whole: bool = False) -> float:
+    return boost(encode_loans(read_loans(path)), whole)
 
 
 if __name__ == "__main__":
     mlflow.set_tracking_uri("sqlite:///plain.db")
-    print({"ratings": ratings, "loans": loans}[sys.argv[1]](sys.argv[2]))
+    print(
+        {"ratings": ratings, "loans": loans, "loans-whole": partial(loans, whole=True)}[sys.argv[1]](
+            sys.argv[2]
+        )
+    )

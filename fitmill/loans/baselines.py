@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, linear_model
 
-from fitmill.core.parallel import batches, serial_blas, thread_count
+from fitmill.core.parallel import batches, map_threads, serial_blas, thread_count
 from fitmill.loans.encoder import Encoder
 from fitmill.loans.labels import Target
 from fitmill.loans.matrix import batch_rows
@@ -28,26 +28,47 @@ def measure_baselines(
     seed: int,
 ) -> tuple[dict[str, dict[str, float]], list[str]]:
     """Each baseline's metrics on the test rows, and notes. `grades` are the two sets' sub-grades."""
-    metrics, notes = dict[str, dict[str, float]](), []
-    for name in dict.fromkeys(names) if len(test.labels) else ():
-        if name == "sub_grade" and (target.task != "binary" or np.isnan(grades[0]).all()):
-            continue
-        sample = slice(None, None, -(-len(train.labels) // MOST_ROWS[name]))
-        if sample.step > 1:
-            notes.append(f"The {name} baseline is fitted on one training row in {sample.step}.")
+    has_grades = target.task == "binary" and not np.isnan(grades[0]).all()
+    names = [
+        name for name in dict.fromkeys(names) if len(test.labels) and (has_grades or name != "sub_grade")
+    ]
+    strides = {name: -(-len(train.labels) // MOST_ROWS[name]) for name in names}
+    usual_grade = np.nanmean(grades[0]) if has_grades else 0
 
-        def design(rows: slice, side: int, by_grade: bool = name == "sub_grade") -> np.ndarray:
-            if by_grade:
-                return np.nan_to_num(grades[side][rows], nan=np.nanmean(grades[0]))[:, None] / 10
-            return encoder.expand((train, test)[side].coded.iloc[rows], linear=True)
+    def design(by_grade: bool, side: int, rows: slice) -> np.ndarray:
+        if by_grade:
+            return np.nan_to_num(grades[side][rows], nan=usual_grade)[:, None] / 10
+        return encoder.expand((train, test)[side].coded.iloc[rows], linear=True)
 
-        with warnings.catch_warnings(action="ignore"), serial_blas():
-            estimator = _estimator(name, target, seed).fit(design(sample, 0), train.labels[sample])
-            pieces = batches(len(test.labels), batch_rows(encoder))
-            predictions = np.concatenate([_predict(estimator, design(rows, 1), target) for rows in pieces])
-        label = "linear" if name == "logistic" and target.task in ("regression", "count") else name
-        metrics[label] = measure(predictions.astype(float), test.labels, target.task)
-    return metrics, notes
+    def fit(name: Baseline) -> Any:
+        sample = np.s_[:: strides[name]]
+        fitted = _estimator(name, target, seed).fit(
+            design(name == "sub_grade", 0, sample), train.labels[sample]
+        )
+        return (
+            fitted.set_params(n_jobs=1) if name == "forest" else fitted
+        )  # The batches below share the cores.
+
+    def predict(rows: slice) -> list[np.ndarray]:
+        designs = {
+            by_grade: design(by_grade, 1, rows) for by_grade in {name == "sub_grade" for name in names}
+        }
+        return [_predict(estimators[name], designs[name == "sub_grade"], target) for name in names]
+
+    with warnings.catch_warnings(action="ignore"), serial_blas():
+        estimators = dict(zip(names, map_threads(fit, names), strict=True))
+        size = min(batch_rows(encoder), 1 + len(test.labels) // thread_count())
+        pieces = map_threads(predict, batches(len(test.labels), size))
+    labels = {"logistic": "linear"} if target.task in ("regression", "count") else {}
+    metrics = {
+        labels.get(name, name): measure(np.concatenate(parts, dtype=float), test.labels, target.task)
+        for name, *parts in zip(names, *pieces, strict=True)
+    }
+    return metrics, [
+        f"The {name} baseline is fitted on one training row in {stride}."
+        for name, stride in strides.items()
+        if stride > 1
+    ]
 
 
 def _estimator(name: Baseline, target: Target, seed: int) -> Any:
