@@ -1,5 +1,8 @@
 """Coded rows as XGBoost's DMatrix."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xgboost
@@ -17,6 +20,23 @@ def batch_rows(encoder: Encoder) -> int:
     return max(1, BATCH_CELLS // len(encoder.owners(linear=True)))
 
 
+class _Batches(xgboost.DataIter):
+    """Encodes a batch at a time, so that only the bins of all rows are in memory."""
+
+    def __init__(self, coded: pd.DataFrame, encoder: Encoder) -> None:
+        super().__init__(release_data=True)
+        self._coded, self._encoder = coded, encoder
+        self.reset()
+
+    def reset(self) -> None:
+        self._remaining = iter(batches(len(self._coded), 1 + BATCH_CELLS // len(self._encoder.slots)))
+
+    def next(self, input_data: Callable[..., Any]) -> bool:
+        if rows := next(self._remaining, None):
+            input_data(data=self._encoder.for_trees(self._coded.iloc[rows]))
+        return rows is not None
+
+
 def build_matrix(
     coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder, trial: Trial, *, trains: bool
 ) -> xgboost.DMatrix:
@@ -28,9 +48,11 @@ def build_matrix(
         return xgboost.DMatrix(encoder.for_trees(coded), labels)
     is_large = len(labels) >= LARGE_ROWS and parameters["device"] == "cpu"
     order = _alike_together(coded, labels, encoder) if is_large else np.s_[:]
-    return xgboost.QuantileDMatrix(
-        encoder.for_trees(coded.iloc[order]), labels[order], max_bin=parameters.get("max_bin", 256)
+    matrix = xgboost.QuantileDMatrix(
+        _Batches(coded.iloc[order], encoder), max_bin=parameters.get("max_bin", 256)
     )
+    matrix.set_label(labels[order])
+    return matrix
 
 
 def _alike_together(coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder) -> np.ndarray:
