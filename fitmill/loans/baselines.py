@@ -57,8 +57,7 @@ def measure_baselines(
 
     with warnings.catch_warnings(action="ignore"), serial_blas():
         estimators = dict(zip(names, map_threads(fit, names), strict=True))
-        size = min(batch_rows(encoder), 1 + len(test.labels) // thread_count())
-        pieces = map_threads(predict, batches(len(test.labels), size))
+        pieces = map_threads(predict, batches(len(test.labels), min(batch_rows(encoder), 2**14)))
     labels = {"logistic": "linear"} if target.task in ("regression", "count") else {}
     metrics = {
         labels.get(name, name): measure(np.concatenate(parts, dtype=float), test.labels, target.task)

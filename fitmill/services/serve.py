@@ -35,7 +35,7 @@ def _prefect_app(workspace: Workspace) -> ASGIApp:
             leftover.unlink()
         asyncio.run(migrate())
         unfinished.unlink()
-    return create_app(final=True)
+    return create_app()  # `final` would only add a collection of the garbage, a quarter of a second.
 
 
 def _mlflow_app(workspace: Workspace) -> ASGIApp:

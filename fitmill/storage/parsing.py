@@ -34,7 +34,7 @@ def parse(path: Path, layout: Layout, source: str, skipped: int, piece_bytes: fl
         tables.append(block.table)
         odd_rows += [(done + number, text.rstrip("\r\n")) for number, text in block.odd_rows]
         size, done = size + block.size, done + len(block.table) + len(block.odd_rows)
-        if size < piece_bytes and not block.is_last:
+        if size + block.size / 2 < piece_bytes and not block.is_last:
             continue
         lines = np.arange(start + 1, done + 1, dtype=np.int32)
         lines = np.delete(lines, [line - start - 1 for line, _ in odd_rows]) if odd_rows else lines
