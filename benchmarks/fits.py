@@ -12,6 +12,15 @@ from benchmarks.timing import clock, heading, row, seconds
 from fitmill.ratings import fit
 from fitmill.ratings.model import RatingsModel
 
+PENALTIES = {
+    "MovieLens 1M": 0.05,
+    "2M sparse": 0.1,
+    "10M generated": 0.04,
+    "5M with many items": 0.05,
+    "Book-Crossing": 0.1,
+    "Jester": 0.2,
+}
+
 
 def _rmse(predictions: np.ndarray, train: pd.DataFrame, test: pd.DataFrame) -> float:
     return float(
@@ -47,10 +56,10 @@ def _race(data: str, peer: str, peer_fit: peers.Fit, peer_repeats: int, **option
 
 def time_fits() -> None:
     heading("Time to the peer's test RMSE", "Algorithm", "Data", "Peer", "fitmill", "Iterations", "Ratio")
-    for data, penalty in (("MovieLens 1M", 0.05), ("2M sparse", 0.1), ("10M generated", 0.04)):
+    for data, penalty in PENALTIES.items():
         peer = peers.libmf(split_ratings(data)[0], penalty)
         _race(data, "LIBMF", peer, 5, algorithm="sgd", factors=64, regularization=penalty)
-    for data in ("MovieLens 1M", "2M sparse"):
+    for data in ("MovieLens 1M", "2M sparse", "10M generated", "Book-Crossing"):
         _race(data, "cmfrec", peers.cmfrec(split_ratings(data)[0]), 3, algorithm="als")
     _race("MovieLens 100K", "myFM", peers.myfm(split_ratings("MovieLens 100K")[0]), 1, algorithm="bayes")
 

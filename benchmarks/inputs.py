@@ -22,7 +22,11 @@ REAL = {
     "Book-Crossing": ("book-crossing/BX-Book-Ratings.csv", [0.0]),
     "Jester": ("jester/jester-data-1.csv.gz", [99.0]),
 }
-GENERATED = {"2M sparse": (100_000, 20_000, 2_000_000), "10M generated": (70_000, 10_700, 10_000_000)}
+GENERATED = {
+    "2M sparse": (100_000, 20_000, 2_000_000),
+    "10M generated": (70_000, 10_700, 10_000_000),
+    "5M with many items": (20_000, 60_000, 5_000_000),
+}
 
 
 def real(name: str) -> Path:

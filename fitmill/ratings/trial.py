@@ -48,6 +48,7 @@ def _defaults(algorithm: Algorithm, settings: ModelSettings, train: Ratings) -> 
     """The numbers that an algorithm has. Plain gradients and penalties grow with the ratings' spread."""
     unit = 2.0 ** round(math.log2(train.spread))  # Coarse, so that it stays put as the file grows.
     users, adaptive = len(train.user_ids), settings.schedule == "adaptive"
+    als_penalty = round(min(0.12, max(0.04, 0.6 * math.sqrt((users + len(train.item_ids)) / len(train)))), 2)
     defaults: dict[str, dict[str, list[Any]]] = {
         "sgd": {
             "factors": [64],
@@ -67,7 +68,7 @@ def _defaults(algorithm: Algorithm, settings: ModelSettings, train: Ratings) -> 
             "regularization": [12 * unit],
             "iterations": [100 * users, 300 * users],
         },
-        "als": {"factors": [31], "regularization": [0.08 * unit], "iterations": [10]},
+        "als": {"factors": [31], "regularization": [als_penalty * unit], "iterations": [10]},
         "bayes": {"factors": [23], "iterations": [200]},
     }
     return defaults[algorithm]

@@ -11,6 +11,9 @@ from fitmill.ratings.trial import Trial
 
 SMALLEST_PENALTY = 1e-4
 """Keeps a row with fewer ratings than factors solvable in float32."""
+OVERSHOOT = 1.4
+"""A row moves this many times the way to its solution. Below 2 the objective still falls, and here in about
+half the sweeps."""
 
 
 class AlsTrainer:
@@ -27,16 +30,24 @@ class AlsTrainer:
         self.users = np.zeros((len(ratings.user_ids), size), np.float32)
         self.items = np.zeros((len(ratings.item_ids), size), np.float32)
         self.items[:, : trial.factors] = draw_start(random, len(self.items), ratings, trial, 0.1)
+        self._reach = np.float32(1)  # From the random start, a row goes to its solution and no further.
 
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
         ratings, biases, prior = self._ratings, self._trial.biases, np.diag(self._penalties)
-        self.users = solve(
+        solved = solve(
             self._by_user, Regressors.of(self.items, biases), prior, prior_scales=ratings.user_counts
         )
+        self._approach(self.users, solved)
         fixed = Regressors.of(self.users, biases)
-        self.items = solve(self._by_item, fixed, prior, prior_scales=ratings.item_counts)
+        self._approach(self.items, solve(self._by_item, fixed, prior, prior_scales=ratings.item_counts))
+        self._reach = np.float32(OVERSHOOT)
         size = ratings.user_counts @ np.square(self.users) + ratings.item_counts @ np.square(self.items)
         return 1, np.array([squared_errors(self._by_item, fixed, self.items).sum() + size @ self._penalties])
+
+    def _approach(self, rows: np.ndarray, solved: np.ndarray) -> None:
+        solved -= rows
+        solved *= self._reach
+        rows += solved
 
     def factors(self) -> Factors:
         rank = self._trial.factors

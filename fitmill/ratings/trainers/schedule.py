@@ -29,7 +29,7 @@ class Steps(NamedTuple):
 
 def row_shares(trial: Trial, counts: np.ndarray) -> np.ndarray:
     """A row with many ratings takes many steps, and so smaller ones."""
-    return (1 + counts / 200) ** -0.6 if trial.schedule == "adaptive" else np.ones_like(counts)
+    return (1 + counts / 250) ** -0.7 if trial.schedule == "adaptive" else np.ones_like(counts)
 
 
 def plan_pass(trial: Trial, done: int, unit: float) -> Steps:
