@@ -1,5 +1,6 @@
 """Dates as people and spreadsheets write them."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -7,9 +8,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
 
 from fitmill.core.numbers import BLANK_WORDS, AmbiguousCell
-from fitmill.core.text import factorize_text
+from fitmill.core.text import as_column, factorize_text
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -20,7 +23,7 @@ _MONTH_FORMS = (
     r"^(?P<month>\d{1,2})[-/.](?P<year>\d{4})$",
     r"^(?P<year>19\d\d|20\d\d)(?P<month>0[1-9]|1[0-2])$",
 )
-_THREE_NUMBERS = r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})(?!\d)"
+_THREE_NUMBERS = r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})(?:\D|$)"
 _SECONDS = "datetime64[s]"
 
 Found = tuple[pd.Index, np.ndarray]
@@ -34,12 +37,18 @@ def parse_dates(
 
     `monthly` says that the column names months, so that a part which is always 1 is the day.
     """
+    if pa.types.is_temporal(column.type) or column.type in (pa.string(), pa.large_string()):
+        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # It reads plain ISO 8601.
+            column[:200].cast(
+                pa.timestamp("s"), safe=False
+            )  # A failing cast is slow, so fail on a few cells.
+            return column.cast(pa.timestamp("s"), safe=False).to_numpy(), np.zeros(len(column), bool)
     codes, distinct = factorize_text(column)
     texts, dates = pd.Series(distinct), np.full(len(distinct) + 1, np.datetime64("NaT"), _SECONDS)
     filled, known = np.append(~distinct.str.lower().isin(BLANK_WORDS), False), dates[:-1]
 
     def three_numbers(rest: pd.Series) -> Found:
-        parts, is_day_first = rest.str.extract(_THREE_NUMBERS).dropna(), day_first
+        parts, is_day_first = _extract(rest, _THREE_NUMBERS), day_first
         if is_day_first is None and len(parts):
             is_day_first = _find_day_first(parts, monthly)
             unclear = parts.index[parts["first"].astype(int) != parts["second"].astype(int)]
@@ -64,6 +73,17 @@ def parse_dates(
     return dates[codes], (np.isnat(dates) & filled)[codes]
 
 
+def _extract(texts: pd.Series, pattern: str) -> pd.DataFrame:
+    """The named groups of the texts that match. pandas would do this text by text."""
+    groups = pc.extract_regex(as_column(texts), pattern)
+    matches = groups.is_valid()
+    return (
+        pa.Table.from_struct_array(groups.filter(matches))
+        .to_pandas()
+        .set_axis(texts.index[matches.to_numpy()])
+    )
+
+
 def _counted(pattern: str, unit: str, origin: str, texts: pd.Series) -> Found:
     found = texts[texts.str.fullmatch(pattern)]
     return found.index, pd.to_datetime(found.astype(float), unit=unit, origin=origin).to_numpy(_SECONDS)
@@ -79,7 +99,7 @@ def _find_day_first(parts: pd.DataFrame, monthly: bool) -> bool | None:
 
 
 def _months(form: str, texts: pd.Series) -> Found:
-    found = texts.str.lower().str.extract(form).dropna()
+    found = _extract(texts.str.lower(), form)
     year, months = found["year"].to_numpy(int), found["month"]
     month = np.array([int(name) if name.isdigit() else _MONTHS.index(name) + 1 for name in months], int)
     next_year = pd.Timestamp.now().year + 1
@@ -89,6 +109,16 @@ def _months(form: str, texts: pd.Series) -> Found:
 
 
 def _convert(texts: pd.Series, form: str, day_first: bool) -> Found:
+    """Working out each text's form is slow, so `mixed` ones are first tried in the form of the first."""
+
+    def parse(some: pd.Series, how: str) -> np.ndarray:
+        dates = pd.to_datetime(some, format=how, dayfirst=day_first, utc=True, errors="coerce", cache=False)
+        return dates.dt.tz_localize(None).to_numpy(_SECONDS, copy=True)
+
     with warnings.catch_warnings(action="ignore"):
-        dates = pd.to_datetime(texts, format=form, dayfirst=day_first, utc=True, errors="coerce")
-    return texts.index, dates.dt.tz_localize(None).to_numpy(_SECONDS)
+        first = guess_datetime_format(texts.iloc[0], day_first) if form == "mixed" and len(texts) else None
+        if not first or first.startswith("%m" if day_first else "%d"):
+            return texts.index, parse(texts, form)
+        dates = parse(texts, first)
+        dates[np.isnat(dates)] = parse(texts[np.isnat(dates)], form)
+    return texts.index, dates

@@ -1,6 +1,7 @@
 """Numbers as people write them: ` 10.65%`, `$5,000`, `4,5`, `1 234,56`."""
 
 import contextlib
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -39,8 +40,9 @@ def is_number(text: str) -> bool:
 
 
 def find_decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that most of the clear numbers among these texts use."""
-    votes = [marks[0] for text in texts if len(marks := _marks(_bare(text))) == 1]
+    """The mark that most of the first clear numbers among these texts use."""
+    clear = (marks[0] for text in texts if len(marks := _marks(_bare(text))) == 1)
+    votes = list(itertools.islice(clear, 2000))
     return max(".,", key=votes.count) if votes else None
 
 
@@ -56,10 +58,12 @@ def parse_numbers(column: pa.ChunkedArray, decimal: str | None) -> tuple[np.ndar
             infinite = np.isinf(values)
             return (np.where(infinite, np.nan, values) if infinite.any() else values), infinite
     codes, distinct = factorize_text(column)
-    texts = [_bare(text) for text in distinct.tolist()]
-    decimal = decimal or find_decimal_mark(texts)
-    values = np.full(len(texts) + 1, np.nan)
-    for position, text in enumerate(texts):
+    decimal = decimal or find_decimal_mark(distinct[distinct.str.contains("[.,\uff0c\uff0e]")])
+    values, filled = np.full(len(distinct) + 1, np.nan), np.append(np.ones(len(distinct), bool), False)
+    plain = distinct.str.fullmatch(rf"-?[0-9]+(?:[{decimal or '.'}][0-9]+)?")
+    values[:-1][plain] = pa.array(distinct[plain].str.replace(",", ".")).cast(pa.float64())
+    for position, text in zip(np.flatnonzero(~plain), map(_bare, distinct[~plain].tolist()), strict=True):
+        filled[position] = text.lower() not in BLANK_WORDS
         if decimal is None and "," in text and _EITHER.fullmatch(text):
             question = 'is the comma a decimal mark? Add --set data.decimal="," if so, else data.decimal="."'
             raise AmbiguousCell(int(np.argmax(codes == position)), text, question)
@@ -69,5 +73,4 @@ def parse_numbers(column: pa.ChunkedArray, decimal: str | None) -> tuple[np.ndar
                 text.replace(".", "").replace(",", ".") if comma else text.replace(",", "")
             )
     values[np.isinf(values)] = np.nan
-    filled = np.array([text.lower() not in BLANK_WORDS for text in texts] + [False])
     return values[codes], (np.isnan(values) & filled)[codes]

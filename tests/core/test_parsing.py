@@ -67,6 +67,31 @@ def test_dates_as_people_write_them(text, month):
     assert str(parse_dates(column(text), None)[0].astype("datetime64[M]")[0]) == month
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["%m/%d/%Y %H:%M", "%d/%m/%Y %H:%M:%S", "%d.%m.%y %H:%M", "%-m/%-d/%Y %-I:%M %p", "%b %d, %Y %H:%M",
+     "%d %B %Y %H:%M", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%SZ"],
+)  # fmt: skip
+@pytest.mark.parametrize("first", ["2001-01-01 01:01", "2012-12-12 12:12", "2020-05-20 20:20"])
+def test_a_column_of_times_reads_back_whatever_its_first_one_is(form, first):
+    times = pd.DatetimeIndex([first, *pd.date_range("1999-01-01", periods=300, freq="45007min")])
+    read = parse_dates(column(*times.strftime(form), "March 3, 2003"), None)[0]
+    assert read.tolist() == [*times, pd.Timestamp("2003-03-03")]
+
+
+def test_times_with_a_type_or_a_zone_are_read_in_utc():
+    noon = pd.Series(pd.to_datetime(["2020-01-05 12:00:00.5", None]))
+    zoned = noon.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    for values in (noon, zoned, ["2020-01-05 12:00:00", None], ["2020-01-05T21:00:00+09:00", None]):
+        dates, unreadable = parse_dates(as_column(values), None)
+        assert list(map(str, dates)) == ["2020-01-05T12:00:00", "NaT"] and not unreadable.any()
+
+
+def test_plain_numbers_and_decorated_ones_share_a_column():
+    values, unreadable = parse_numbers(column("12", "-4,5", "1.234", "€ 7,25", "n/a", "x"), None)
+    assert values[:4].tolist() == [12, -4.5, 1234, 7.25] and unreadable.tolist() == [False] * 5 + [True]
+
+
 def test_day_or_month_first_comes_from_the_column_or_is_asked_about():
     assert str(parse_dates(column("01/02/2024", "13/02/2024"), None)[0][0]).startswith("2024-02-01")
     assert str(parse_dates(column("01/02/2024", "02/13/2024"), None)[0][0]).startswith("2024-01-02")
