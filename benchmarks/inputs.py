@@ -67,8 +67,7 @@ def write_ratings(path: Path, rows: int) -> Path:
 
 
 def write_loans(path: Path, rows: int) -> Path:
-    """LendingClub's 111 columns: real loans drawn with replacement, under new ids and with jittered
-    amounts."""
+    """LendingClub's 111 columns: real loans drawn with replacement, with new ids and jittered amounts."""
     loans = pd.read_csv(real("loans/LoanStats3a.csv.zip"), skiprows=1, dtype=str)
     random = np.random.default_rng(0)
     loans = loans[loans["loan_status"].isin(["Fully Paid", "Charged Off"])].sample(

@@ -75,9 +75,8 @@ def clean(
         require_test_columns(read_step_cells(files[-1][0]), loans, choice.schema)
     if len(sample) < len(facts):
         account.notes.append(
-            "Boosting uses all of its loans. The encoder, the screening, the calibration, the baselines and "
-            "the "
-            f"test figures use a sample of {len(sample):,}."
+            "Boosting uses all of its loans. The encoder, the screening, the calibration, the baselines "
+            f"and the test figures use a sample of {len(sample):,}."
         )
     return Cleaned(loans, account, choice, target), facts
 

@@ -21,8 +21,7 @@ def _settings(options: Configured) -> "LoansSettings":
 
 
 def _import_xgboost_alone() -> None:
-    """XGBoost imports scikit-learn if it can, which takes longer than all of scoring and serves nothing
-    here."""
+    """XGBoost imports scikit-learn if it can, which takes longer than scoring and serves nothing here."""
     if "sklearn" not in sys.modules:
         sys.modules["sklearn"] = None  # type: ignore[assignment]
         try:

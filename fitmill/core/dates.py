@@ -39,9 +39,8 @@ def parse_dates(
     """
     if pa.types.is_temporal(column.type) or column.type in (pa.string(), pa.large_string()):
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # It reads plain ISO 8601.
-            column[:200].cast(
-                pa.timestamp("s"), safe=False
-            )  # A failing cast is slow, so fail on a few cells.
+            # A failing cast is slow, so fail on a few cells.
+            column[:200].cast(pa.timestamp("s"), safe=False)
             return column.cast(pa.timestamp("s"), safe=False).to_numpy(), np.zeros(len(column), bool)
     codes, distinct = factorize_text(column)
     texts, dates = pd.Series(distinct), np.full(len(distinct) + 1, np.datetime64("NaT"), _SECONDS)

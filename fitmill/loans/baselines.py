@@ -45,9 +45,8 @@ def measure_baselines(
         fitted = _estimator(name, target, seed).fit(
             design(name == "sub_grade", 0, sample), train.labels[sample]
         )
-        return (
-            fitted.set_params(n_jobs=1) if name == "forest" else fitted
-        )  # The batches below share the cores.
+        # The batches of predictions share the cores among themselves.
+        return fitted.set_params(n_jobs=1) if name == "forest" else fitted
 
     def predict(rows: slice) -> list[np.ndarray]:
         designs = {

@@ -118,9 +118,8 @@ class Encoder(Settings):
         )
         matrix = np.full((len(coded), len(self.owners(linear))), 0 if linear else np.nan, np.float32)
         if linear:
-            columns += (
-                np.cumsum(numeric, dtype=np.int32) - numeric
-            )  # Past the earlier numbers' second columns.
+            # Past the earlier numbers' second columns.
+            columns += np.cumsum(numeric, dtype=np.int32) - numeric
             np.put_along_axis(matrix, columns[:, numeric] + 1, np.isnan(values[:, numeric]), axis=1)
             fields = [(slot.low, slot.high, slot.center, slot.spread) for slot in self.slots]
             low, high, center, spread = np.array(fields, np.float32)[numeric].T

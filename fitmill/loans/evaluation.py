@@ -73,8 +73,7 @@ def expose_leak(model: LoanModel, test: Rows, importance: pd.DataFrame) -> list[
         return []
     note = (
         f"This model is leaky, and its scores are an illusion: {later['importance'].sum():.0%} of what it "
-        "relies on "
-        f"is known only after a loan is issued ({name_some(later['column'], 4)})."
+        f"relies on is known only after a loan is issued ({name_some(later['column'], 4)})."
     )
     at_application = test.coded.assign(**{name: 0.0 for name in AFTER_ISSUE if name in test.coded})
     if "auc" in (honest := measure(model.predict_coded(at_application), test.labels, model.card.target.task)):

@@ -92,8 +92,7 @@ def require_columns(cells: Cells, features: Sequence[Feature], absent: Sequence[
         raise InputError(
             f"{cells.source} lacks the model's column {name_some(missing, 20)}. Add "
             f"{'them' if len(missing) > 1 else 'it'}, or read {'them' if len(missing) > 1 else 'it'} as "
-            "blank with "
-            f"--set 'data.absent=[{listed}]'."
+            f"blank with --set 'data.absent=[{listed}]'."
         )
 
 

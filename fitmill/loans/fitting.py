@@ -40,8 +40,7 @@ class Winner(NamedTuple):
     leaky: bool
 
     def fit(self, loans: Loans, among: np.ndarray, boost: Boost = train_again) -> tuple[LoanModel, Rows]:
-        """Train again for the chosen rounds, on the rows of a mask and with an encoder of their
-        categories."""
+        """Train again for the chosen rounds, on the rows of a mask and with their own encoder."""
         encoder = Encoder.fit(loans.features, among)
         coded = encoder.code(loans.features)
         rows = Rows(coded if among.all() else coded[among], loans.labels[among])

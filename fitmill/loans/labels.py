@@ -124,8 +124,8 @@ def drop_immature(facts: pd.DataFrame, as_of: float, source: str, sieve: Sieve) 
         immature[sieve.keep] = cohorts.transform("count") < (1 - OPEN_SHARE) * cohorts.transform("size")
         sieve.account.notes.append(
             f"{source} has no as-of date, so a month's loans count as immature while over {OPEN_SHARE:.0%} "
-            "of them "
-            "are open. That misses them if open loans were removed: then add --set label.as_of=YYYY-MM."
+            "of them are open. That misses them if open loans were removed: then add --set "
+            "label.as_of=YYYY-MM."
         )
     else:
         immature = ends > as_of

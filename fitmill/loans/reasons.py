@@ -33,9 +33,8 @@ def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]
     summing = np.eye(len(names), dtype=np.float32)[positions]
     tables = None
     if len(coded) >= TABLES_FROM_ROWS:
-        from fitmill.loans import (
-            shapley,
-        )  # numba and the tables cost about as much as XGBoost takes for these rows.
+        # numba and the tables cost about as much as XGBoost takes for these rows.
+        from fitmill.loans import shapley
 
         tables = shapley.build_tables(model.booster)
     for rows in batches(len(coded), batch_rows(card.encoder) // max(1, len(card.target.classes))):

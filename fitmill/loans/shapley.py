@@ -25,16 +25,14 @@ class Tables(NamedTuple):
 
     columns: np.ndarray
     bounds: np.ndarray
-    """(leaves, depth, 3): the lowest value that passes, the first above it that does not, and 1 if a
-    blank does."""
+    """(leaves, depth, 3): the lowest value that passes, the first above that fails, 1 if a blank passes."""
     parts: np.ndarray
     """(leaves, depth, patterns)."""
     depths: np.ndarray
 
 
 def _leaves(tree: dict[str, Any]) -> Iterator[tuple[float, dict[int, tuple[float, float, bool, float]]]]:
-    """Each leaf's value, and by column its bounds, whether a blank passes, and the share of training
-    that did."""
+    """Each leaf's value, and by column: its bounds, whether a blank passes, and the share that passed."""
     waiting: list[tuple[int, dict]] = [(0, {})]
     while waiting:
         node, path = waiting.pop()

@@ -149,9 +149,8 @@ def _refuse_reused_ids(files: Sequence[Piece]) -> None:
     if (differing := int((marks.min() < marks.max()).sum())) > max(2, marks.ngroups / 2):
         raise InputError(
             f"{files[0].source}: {differing:,} ids are shared by loans that differ. If the column does not "
-            "identify "
-            "a loan, add --set 'columns.id=\"\"'. If they are states of one loan, name it with --set "
-            "columns.id=NAME."
+            "identify a loan, add --set 'columns.id=\"\"'. If they are states of one loan, name it with "
+            "--set columns.id=NAME."
         )
 
 

@@ -37,8 +37,7 @@ class Rows(NamedTuple):
 @dataclass(frozen=True)
 class Fit:
     curve: pd.DataFrame
-    """By `iteration`: the last of XGBoost's metrics on training rows as `objective`, and all of them by
-    name."""
+    """By `iteration`: XGBoost's metrics by name, and the last one on training rows as `objective`."""
     cells: list[Cell]
     booster: xgboost.Booster
     """After the last round that ran."""
@@ -90,8 +89,7 @@ def run_trial(
     stride = LARGE_STRIDE if len(train.labels) >= LARGE_ROWS else 1
 
     def check(booster: xgboost.Booster, done: int) -> bool:
-        """Takes outputs as training goes, because dart and gblinear cannot be cut back to an earlier
-        round."""
+        """Outputs are taken on the way, because dart and gblinear cannot be cut back to a round."""
         report(done)
         if done > stride and done % stride and done not in trial.rounds:
             return True

@@ -111,9 +111,8 @@ class RatingsModel:
         given = pd.Series(ratings, dtype=np.float32).dropna()
         if len(outside := given[(given < np.float32(self.scale[0])) | (given > np.float32(self.scale[1]))]):
             raise InputError(
-                f"The model's scale is {self.scale[0]:g} to {self.scale[1]:g}, and these ratings are outside "
-                "it: "
-                f"{name_some(f'{item}={value:g}' for item, value in outside.items())}."
+                f"The model's scale is {self.scale[0]:g} to {self.scale[1]:g}, and these ratings are "
+                f"outside it: {name_some(f'{item}={value:g}' for item, value in outside.items())}."
             )
         located = _locate(given.index, self.history.item_ids)
         ids, index = located.texts(), located.positions

@@ -31,9 +31,8 @@ def check_values(
             raise InputError(
                 f"{source}: {counts[suspect].sum():,} of {len(values):,} values are {listed} (first on line "
                 f"{lines[np.argmax(np.isin(values, codes))]}), and the rest run from {rest[0]:g} to "
-                f"{rest[-1]:g}. "
-                f"If that means \"not rated\", add --set 'data.missing=[{listed}]'. "
-                "If all are ratings, add --set 'data.missing=[]'."
+                f"{rest[-1]:g}. If that means \"not rated\", add --set 'data.missing=[{listed}]'. If all "
+                "are ratings, add --set 'data.missing=[]'."
             )
 
 

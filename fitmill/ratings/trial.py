@@ -86,8 +86,7 @@ def plan_trials(
         elif len(train) > BAYES_MOST_RATINGS or users + len(train.item_ids) > BAYES_MOST_IDS:
             notes.append(
                 f"bayes is left out above {BAYES_MOST_RATINGS:,} ratings or {BAYES_MOST_IDS:,} users and "
-                "items, "
-                "where it takes many minutes. --set model.algorithm=bayes runs it anyway."
+                "items, where it takes many minutes. --set model.algorithm=bayes runs it anyway."
             )
         else:
             algorithms = ["sgd", "bayes"] if validated else ["bayes"]

@@ -139,9 +139,8 @@ def _refuse_strangers(cells: Cells, columns: list[str], profiles: dict[str, _Pro
         listed = ", ".join(f'"{name}"' for name in strangers[:20])
         raise InputError(
             f"{cells.source}: the numbers in column {name_some(strangers)} are unlike the other ratings. If "
-            "they "
-            f"are not ratings, add --set 'data.ignore=[{listed}]'. If they are, add "
-            f"--set 'data.first_rating_column={columns[0]}'."
+            f"they are not ratings, add --set 'data.ignore=[{listed}]'. If they are, add --set "
+            f"'data.first_rating_column={columns[0]}'."
         )
 
 
@@ -171,8 +170,8 @@ def _find_orientation(
         return False
     raise InputError(
         f"{cells.source} is a wide sheet, but its header does not say which way round. Add --set "
-        "data.rows=items "
-        f"if the columns ({name_some(columns, 3)}) are users, or --set data.rows=users if they are items."
+        f"data.rows=items if the columns ({name_some(columns, 3)}) are users, or --set data.rows=users if "
+        "they are items."
     )
 
 

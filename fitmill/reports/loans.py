@@ -12,8 +12,7 @@ from fitmill.reports.tables import label
 
 LIMITS = (
     "Only accepted loans have an outcome, so the model has seen no applicant who was refused. Its figures "
-    "hold "
-    "for people like those accepted; for others the risk is unknown, and probably higher.",
+    "hold for people like those accepted; for others the risk is unknown, and probably higher.",
     "A reason says which columns moved a score, not what causes default. Whether each column may lawfully be "
     "used, and whether the model treats groups of people fairly, is not checked here.",
 )
@@ -43,12 +42,10 @@ def build_sections(
         "terms": ("By term", ""),
         "cutoffs": (
             "By cut-off",
-            "What approving every test loan with a probability up to the cut-off would have given. The loss "
-            "rate is "
-            f"a share of the amount lent. It assumes that a bad loan loses {loss_given_default:.0%} of its "
-            "amount "
-            "(loss_given_default), and counts no interest and no costs. Without loan_amnt, all loans weigh "
-            "alike.",
+            "What approving every test loan with a probability up to the cut-off would have given. The "
+            "loss rate is a share of the amount lent. It assumes that a bad loan loses "
+            f"{loss_given_default:.0%} of its amount (loss_given_default), and counts no interest and no "
+            "costs. Without loan_amnt, all loans weigh alike.",
         ),
     }
     return [

@@ -27,9 +27,8 @@ def build_sections(
     if evaluation.lists:
         text = (
             "Each user gets ten items from all that they have not rated, and the held-out favourites among "
-            "them "
-            "count. Validation rows chose the first ranker. Coverage is the share of items that any list "
-            "shows."
+            "them count. Validation rows chose the first ranker. Coverage is the share of items that any "
+            "list shows."
         )
         sections.append(Section("Top-10 lists", [text], metrics_table(evaluation.lists, "ranked by")))
     sections.append(grid_section(board, _grid_charts(board, curves, names)))
@@ -88,8 +87,7 @@ def _map_section(model: RatingsModel) -> Section:
     items = points(factors.items.vectors, item_labels.to_numpy(), history.item_counts)
     text = (
         "A user is predicted to like the items that lie in the same direction from the origin. The axes "
-        "have no "
-        "meaning of their own. The most rated items and the busiest users are named."
+        "have no meaning of their own. The most rated items and the busiest users are named."
     )
     table = pd.concat([items.head(50).assign(kind="item"), users.head(50).assign(kind="user")])[
         ["kind", "label", "x", "y"]

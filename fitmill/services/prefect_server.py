@@ -133,6 +133,5 @@ def require_reachable(url: str, service: str, variable: str) -> None:
         where = url.rpartition("@")[2].removesuffix("/health")
         raise ServiceError(
             f"The {service} server at {where} cannot be reached: {error}. Start it, or unset {variable} to "
-            "use "
-            "the workspace's own."
+            "use the workspace's own."
         ) from None

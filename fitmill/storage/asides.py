@@ -74,8 +74,7 @@ def remove_asides(rows: Sorted, header: dict[str, str]) -> Sorted:
 
 
 def _find_notes(table: pa.Table, header: dict[str, str]) -> dict[int, bool]:
-    """Rows with nothing but a note in their first cell, and repeats of the header; and whether each has
-    text."""
+    """Rows with only a note in their first cell, and repeats of the header; and whether each has text."""
     has_text: dict[int, bool] = {}
     names, offset = table.column_names, 0
     for batch in table.to_batches():

@@ -41,8 +41,7 @@ def _refuse_while_running(workspace: Workspace) -> None:
 
 
 def plan_cleanup(workspace: Workspace, keep: int) -> list[Removal]:
-    """Each name keeps its latest runs with their steps; a run that a registered model came from always
-    stays."""
+    """Each name keeps its latest runs with their steps. The run of a registered model always stays."""
     _refuse_while_running(workspace)
     runs, registered = [], set[str]()
     if database.exists(workspace):

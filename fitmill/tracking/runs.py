@@ -90,8 +90,7 @@ class TrackedRun:
         marks: Mapping[str, str],
         settings: Mapping[str, Any],
     ) -> Self:
-        """A flow run's twin: the one from its earlier attempts if its settings were the same, else a new
-        one."""
+        """A flow run's twin: that of its earlier attempts if the settings were the same, else a new one."""
         client, experiment_id = connect(workspace), _experiment_id(workspace, name)
         flow_run_id = marks[tags.FLOW_RUN]
         marks = {**marks, tags.PROCESS: str(Process.of()), tags.WORKSPACE: workspace.identity()}

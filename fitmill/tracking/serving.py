@@ -30,8 +30,7 @@ class ServedModel:
 
 
 def _answer_ratings(model: RatingsModel, frame: pd.DataFrame, n: int) -> pd.DataFrame:
-    """Users and items get predictions, users alone get lists, and items with ratings get a newcomer's
-    list."""
+    """Users and items get predictions, users alone lists, and items with ratings a newcomer's list."""
     if frame.filter(["user", "item"]).isna().any(axis=None):
         raise InputError("An id is blank. MLflow reads the id NA in CSV as a blank: send JSON.")
     if {"user", "item"} <= set(frame):

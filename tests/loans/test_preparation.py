@@ -158,6 +158,12 @@ def test_a_column_that_gives_the_label_away_stops_the_run(leak):
     assert "fee" in fit(frame, label=label, columns={"include": "fee"}, rounds=2).card.encoder.names
 
 
+def test_a_file_of_constant_columns_is_refused():
+    assert "No column is left" in message(
+        fit, pd.DataFrame({"id": range(400), "size": 5, "bad": np.arange(400) % 2}), label={"column": "bad"}
+    )
+
+
 def test_an_allowed_lendingclub_column_is_screened_too():
     assert "pub_rec" in message(fit, LOANS.assign(pub_rec=LOANS["recoveries"]))
 

@@ -5,10 +5,13 @@ import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from fitmill.storage import datasets, steps
+from fitmill.core.cells import Cells
+from fitmill.storage import datasets, steps, tables
 from fitmill.storage.output import check_destination, write_output
 from fitmill.storage.steps import run_step
 from fitmill.storage.workspace import Workspace
@@ -54,6 +57,31 @@ def test_a_failed_step_leaves_the_earlier_result_and_nothing_else(run):
     with pytest.raises(OSError):
         run(produce=fail, force=True)
     assert run().state == "reused" and list(folder.parent.iterdir()) == [folder]
+
+
+def test_stored_cells_keep_every_letter_and_only_plain_whole_numbers_become_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "GROUP_ROWS", 100)
+    plain = [str(number) for number in range(-5, 295)]
+    ends = {"whole": "7", "blank": None, "zeros": "007", "hex": "0x1F", "zero": "-0", "long": "9" * 12}
+    table = pa.table({name: [*plain, end] for name, end in ends.items()} | {"empty": pa.nulls(301, "string")})
+    tables.write_cells(tmp_path, Cells(table, np.arange(301, dtype=np.int32), "a.csv"))
+    stored = tables.read_step_cells(tmp_path).table
+    assert stored.cast(table.schema) == table
+    assert list(map(str, stored.schema.types)) == ["int32"] * 2 + ["string"] * 4 + ["null"]
+
+
+def test_a_digest_that_was_taken_ahead_does_not_outlive_an_edit(tmp_path):
+    (path := tmp_path / "a.csv").write_text("one")
+    steps.hash_ahead([path, tmp_path / "absent.csv"])
+    assert steps.Source.of(path).digest == hashlib.sha256(b"one").hexdigest()
+    path.write_text("other")
+    assert steps.Source.of(path).digest == hashlib.sha256(b"other").hexdigest()
+
+
+def test_a_long_csv_keeps_its_order_under_one_header(tmp_path):
+    table = pd.DataFrame({"row": np.arange(1_200_000)})
+    write_output(tmp_path / "out.csv", [table[:0], table[:1_100_000], table[1_100_000:]])
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), table)
 
 
 def test_csv_is_safe_in_a_spreadsheet_and_parquet_is_exact(tmp_path):

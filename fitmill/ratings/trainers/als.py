@@ -12,8 +12,7 @@ from fitmill.ratings.trial import Trial
 SMALLEST_PENALTY = 1e-4
 """Keeps a row with fewer ratings than factors solvable in float32."""
 OVERSHOOT = 1.4
-"""A row moves this many times the way to its solution. Below 2 the objective still falls, and here in about
-half the sweeps."""
+"""A row moves this many times the way to its solution. Below 2 the objective still falls, and faster."""
 
 
 class AlsTrainer:

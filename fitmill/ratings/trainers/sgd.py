@@ -69,10 +69,8 @@ class SgdTrainer:
     def _deal(self) -> list[np.ndarray]:
         """The records of each block: in random order, or user by user under the constant schedule."""
         ratings, blocks = self._ratings, self._hands**2
-        columns, is_textbook = (
-            [ratings.user_index, ratings.item_index, ratings.values],
-            self._trial.schedule == "constant",
-        )
+        columns = [ratings.user_index, ratings.item_index, ratings.values]
+        is_textbook = self._trial.schedule == "constant"
         if is_textbook:
             columns = [
                 np.arange(len(ratings.user_ids), dtype=np.int32).repeat(ratings.user_counts),
@@ -81,9 +79,8 @@ class SgdTrainer:
         columns = [read_only(column.view(np.int32)) for column in columns]
         places = self.users.places(self._hands), self.items.places(1)
         pieces = batches(len(ratings), max(2**17, len(ratings) // 32))
-        counts = np.zeros(
-            (len(pieces), blocks + 8), np.int64
-        )  # The spare ones keep threads' cache lines apart.
+        # The spare counts keep threads' cache lines apart.
+        counts = np.zeros((len(pieces), blocks + 8), np.int64)
         records = np.empty((len(ratings), 3), np.int32)
 
         def count(piece: int) -> None:
@@ -125,8 +122,7 @@ class SgdTrainer:
         return 1, np.array([squares + penalty])
 
     def _grow(self) -> None:
-        """Bring the vectors from their tiny start to a working size, however weak the data or low the
-        rate."""
+        """From the tiny start to a working size, however weak the data or low the rate."""
         ratings, trial = self._ratings, self._trial
         if self._passes in GROWN_SIZES and self._size and trial.schedule == "adaptive":
             size = np.sqrt(self._size / (2 * len(ratings) * ratings.spread))
