@@ -1,22 +1,31 @@
-"""Every other command, the Python calls and the served models, on a small input and on a large one."""
+"""Every other command, the Python calls and the served models, on a small input and on a large one.
+
+Each is listed beside a floor, the least that its work needs, from the worst ratio to the best.
+"""
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import httpx
+import numpy as np
 import pandas as pd
 
 from benchmarks.inputs import write_loans, write_ratings
-from benchmarks.timing import FITMILL, clock, heading, row, run, seconds, settings, workspace
+from benchmarks.timing import FITMILL, Finished, clock, heading, row, run, seconds, settings, workspace
+from fitmill.core.cells import Cells
 from fitmill.loans import score
+from fitmill.loans.scoring import prepare_file
+from fitmill.loans.settings import LoanFileSettings
 from fitmill.storage.models import load_loan_model
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks.batch import open_ratings_model
@@ -40,6 +49,14 @@ OTHERS = [
     "clean",
     "schedule list",
 ]
+START = [
+    sys.executable,
+    "-c",
+    "import pandas, pyarrow.csv, sys; list(map(pyarrow.csv.read_csv, sys.argv[1:]))",
+]
+
+Timed = tuple[str, str, str, float, float]
+"""The work, two cells about it, its seconds and those of its floor."""
 
 
 @contextmanager
@@ -74,18 +91,73 @@ def _served(folder: Path, name: str) -> Iterator[httpx.Client]:
             os.killpg(server.pid, 9)
 
 
-def _time_requests(client: httpx.Client, work: str, table: pd.DataFrame) -> None:
-    bodies = (
+def _rank(timed: Sequence[Timed]) -> None:
+    for *cells, took, floor in sorted(timed, key=lambda item: item[-1] / item[-2]):
+        row(*cells, seconds(floor), f"{took / floor:.1f}")
+
+
+def _time_processes(folder: Path) -> None:
+    def median(command: Sequence[object]) -> Finished:
+        return sorted(run(command, folder) for _ in range(3))[1]
+
+    def timed(name: str, command: str, small: str = "") -> Timed:
+        done, files = median([*FITMILL, *command.split()]), re.findall(r"\S+-large.csv", command)
+        cost = f"{seconds(done.seconds)}, {done.gigabytes:.2f} GB"
+        return f"`{name}`", small, cost, done.seconds, median([*START, *files]).seconds
+
+    heading("Whole processes", "Command", "Small input", "Large input", "Floor", "Times the floor")
+    smalls = {name: median([*FITMILL, *command.format("small").split()]) for name, command in SIZED.items()}
+    sized = [timed(name, SIZED[name].format("large"), seconds(done.seconds)) for name, done in smalls.items()]
+    _rank([*sized, *(timed(command, command) for command in OTHERS)])
+
+
+def _time_call(name: str, call: Callable[[Any], object], inputs: Sequence[Any], floor: float) -> Timed:
+    one, many = (clock(partial(call, rows))[0] for rows in inputs)
+    return name, seconds(one), seconds(many), many, floor
+
+
+def _time_requests(name: str, client: httpx.Client, table: pd.DataFrame, call: Timed) -> Timed:
+    bodies = [
         json.dumps({"dataframe_split": json.loads(rows.to_json(orient="split", index=False))})
-        for rows in (table[:1], table[:10_000])
+        for rows in (table[:1], table)
+    ]
+    return _time_call(
+        name, lambda body: client.post("/invocations", content=body).raise_for_status(), bodies, call[3]
     )
-    row(
-        work,
-        *(
-            seconds(clock(lambda body=body: client.post("/invocations", content=body).raise_for_status())[0])
-            for body in bodies
-        ),
+
+
+def _time_calls(folder: Path) -> None:
+    place, pairs = Workspace(folder), pd.read_csv(folder / "ratings-large.csv", nrows=10_000).iloc[:, :2]
+    loans = pd.read_csv(folder / "loans.csv", nrows=10_000, low_memory=False)
+    with open_ratings_model(place, "ratings", None) as (model, _):
+        users, items = model.factors.users.vectors, model.factors.items.vectors
+        floor = clock(lambda: np.einsum("nk,nk->n", users[pairs["user"] - 1], items[pairs["item"] - 1]))[0]
+        predictions = _time_call(
+            "`model.predict`",
+            lambda rows: model.predict(rows["user"], rows["item"]),
+            [pairs[:1], pairs],
+            floor,
+        )
+        ranker = model.ranker
+        floor = clock(
+            lambda: [(block @ ranker.items.T).shape for block in np.split(ranker.users[:10_000], 100)]
+        )[0]
+        lists = _time_call("`model.recommend`", model.recommend, [pairs["user"][:1], pairs["user"]], floor)
+    with artifact_folder(place, resolve(place, "loans", "loans", None), MODEL_FILES) as files:
+        lender = load_loan_model(files)
+    matrix = lender.card.encoder.for_trees(
+        prepare_file(lender, Cells.from_frame(loans), LoanFileSettings()).coded
     )
+    floor = clock(partial(lender.booster.inplace_predict, matrix))[0]
+    scores = _time_call("`loans.score`", partial(score, lender), [loans[:1], loans], floor)
+    timed = [predictions, lists, scores]
+    with _served(folder, "ratings") as client:
+        timed.append(_time_requests("HTTP predictions", client, pairs, predictions))
+        timed.append(_time_requests("HTTP lists", client, pairs[["user"]], lists))
+    with _served(folder, "loans") as client:
+        timed.append(_time_requests("HTTP loan scores", client, loans, scores))
+    heading("Calls", "Call", "1 row", "10,000 rows", "Floor", "Times the floor")
+    _rank(timed)
 
 
 def time_commands() -> None:
@@ -94,56 +166,11 @@ def time_commands() -> None:
             write_ratings(folder / f"ratings-{size}.csv", ratings)
             write_loans(folder / f"loans-{size}.csv", loans)
         (folder / "new.csv").write_text("item,rating\n1,5\n2,1\n")
-        run(
-            [
-                *FITMILL,
-                "ratings",
-                "train",
-                "ratings-large.csv",
-                *settings(model__iterations=10, baselines=[]),
-            ],
-            folder,
-        )
+        quick = settings(model__iterations=10, baselines=[])
+        run([*FITMILL, "ratings", "train", "ratings-large.csv", *quick], folder)
         run(
             [*FITMILL, "loans", "train", write_loans(folder / "loans.csv", 30_000), *settings(rounds=400)],
             folder,
         )
-
-        def whole(command: str, repeats: int = 3) -> str:
-            done = sorted(run([*FITMILL, *command.split()], folder) for _ in range(repeats))[repeats // 2]
-            return f"{seconds(done.seconds)}, {done.gigabytes:.2f} GB"
-
-        heading(
-            "Whole processes that read a file",
-            "Command",
-            "2,000 ratings or 100 loans",
-            "10M ratings or 1M loans",
-        )
-        for name, command in SIZED.items():
-            row(f"`{name}`", whole(command.format("small")), whole(command.format("large"), 1))
-        heading("Other whole processes, with a model of 71,000 users", "Command", "Time and peak memory")
-        for command in OTHERS:
-            row(f"`{command}`", whole(command))
-
-        pairs, loans = (
-            pd.read_csv(folder / "ratings-large.csv", nrows=10_000).iloc[:, :2],
-            pd.read_csv(folder / "loans.csv", nrows=10_000, low_memory=False),
-        )
-        heading("Calls", "Call", "1 row", "10,000 rows")
-        place = Workspace(folder)
-        with (
-            open_ratings_model(place, "ratings", None) as (model, _),
-            artifact_folder(place, resolve(place, "loans", "loans", None), MODEL_FILES) as files,
-        ):
-            calls = {
-                "`model.predict`": (pairs, lambda rows: model.predict(rows["user"], rows["item"])),
-                "`model.recommend`": (pairs, lambda rows: model.recommend(rows["user"])),
-                "`loans.score`": (loans, partial(score, load_loan_model(files))),
-            }
-            for name, (table, call) in calls.items():
-                row(name, *(seconds(clock(partial(call, rows))[0]) for rows in (table[:1], table)))
-        with _served(folder, "ratings") as client:
-            _time_requests(client, "HTTP predictions", pairs)
-            _time_requests(client, "HTTP lists", pairs[["user"]])
-        with _served(folder, "loans") as client:
-            _time_requests(client, "HTTP loan scores", loans)
+        _time_processes(folder)
+        _time_calls(folder)
