@@ -60,7 +60,7 @@ def _by_level(
 
 def read_duration(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
     """` 36 months` is 36, `10+ years` is 10 and `< 1 year` is 0."""
-    pattern = r"(<|less than)?\s*(\d{1,9}(?:\.\d+)?)[\s+]*[a-z.]*"
+    pattern = r"(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*"
     return _by_level(cells, name, pattern, lambda match: 0 if match[1] else float(match[2]))
 
 
