@@ -72,9 +72,8 @@ def run_trial(
             early_stopping_rounds=trial.early_stopping if validation and trial.early_stopping else None,
             verbose_eval=False,
         )
-    booster, history = result["booster"], History(trial)
+    booster, log, history = result["booster"], result["history"], History(trial)
     for epoch in range(booster.num_boosted_rounds()):
-        log = result["history"]
         scores = {f"{rows}_{name}": values[epoch] for rows in log for name, values in log[rows].items()}
         if not history.add(epoch + 1, scores):
             break

@@ -79,9 +79,9 @@ class Encoder(Settings):
     def count_unseen(self, features: pd.DataFrame) -> dict[str, dict[str, int]]:
         """For each category with levels that training did not see: how often each occurs."""
         unseen = {}
-        for slot in (slot for slot in self.slots if slot.levels is not None):
-            if not set(slot.levels or ()).issuperset((column := features[slot.name]).cat.categories):
-                counts = column.value_counts().drop(slot.levels, errors="ignore")
+        for slot in self.slots:
+            if slot.levels is not None and set(features[slot.name].cat.categories) - set(slot.levels):
+                counts = features[slot.name].value_counts().drop(slot.levels, errors="ignore")
                 unseen[slot.name] = counts[counts > 0].to_dict()
         return {name: counts for name, counts in unseen.items() if counts}
 

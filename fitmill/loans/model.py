@@ -17,6 +17,7 @@ from fitmill.loans.encoder import Encoder
 from fitmill.loans.labels import Target
 from fitmill.loans.matrix import predict_outputs
 from fitmill.loans.monitoring import Distribution
+from fitmill.loans.training import ADVICE
 
 BANDS = ("very low", "low", "medium", "high", "very high")
 REFERENCE_ROWS = 50_000
@@ -69,9 +70,7 @@ class LoanModel:
             return np.empty((0, len(card.target.classes)) if card.target.classes else 0)
         outputs = predict_outputs(self.booster, card.encoder, coded, linear=card.linear, margins=binary)
         if not np.isfinite(outputs).all():
-            raise TrainingError(
-                "The model's scores are not finite: its training diverged. Try a lower xgboost.eta."
-            )
+            raise TrainingError(f"The model's scores are not finite: its training diverged. {ADVICE}")
         return sigmoid(card.calibration.logits(outputs)) if binary else outputs
 
     @cached_property

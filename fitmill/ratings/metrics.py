@@ -18,9 +18,8 @@ def measure_errors(predictions: np.ndarray, truth: np.ndarray) -> dict[str, floa
     if not len(truth):
         return {}
     errors = (predictions[rows] - truth[rows] for rows in batches(len(truth), 2**16))
-    squared, absolute = np.sum([(np.square(part).sum(), np.abs(part).sum()) for part in errors], 0) / len(
-        truth
-    )
+    sums = [(np.square(part).sum(), np.abs(part).sum()) for part in errors]
+    squared, absolute = np.sum(sums, axis=0) / len(truth)
     return {"rmse": float(np.sqrt(squared)), "mae": float(absolute)}
 
 

@@ -19,11 +19,8 @@ JUDGED_USERS = 20_000
 
 def with_confidence(groups: Groups, scale: tuple[float, float]) -> Groups:
     """Ratings as the extra weight that an item gets over an unrated one: more, the higher the rating."""
-    low, span, weights = (
-        np.float32(scale[0]),
-        np.float32(scale[1] - scale[0] or 1),
-        np.empty_like(groups.values),
-    )
+    low, span = np.float32(scale[0]), np.float32(scale[1] - scale[0] or 1)
+    weights = np.empty_like(groups.values)
 
     def fill(rows: slice) -> None:
         weights[rows] = 0.05 + 4 * np.square(np.square(np.clip((groups.values[rows] - low) / span, 0, 1)))
@@ -89,11 +86,8 @@ def judge_lists(
     liked = (users >= 0) & (
         held_out.values >= (low + 0.7 * (high - low) if settings.liked is None else settings.liked)
     )
-    judged = np.sort(
-        np.random.default_rng(0).permutation(np.flatnonzero(count_each(users[liked], len(train.user_ids))))[
-            :JUDGED_USERS
-        ]
-    )
+    with_favourites = np.flatnonzero(count_each(users[liked], len(train.user_ids)))
+    judged = np.sort(np.random.default_rng(0).permutation(with_favourites)[:JUDGED_USERS])
     if not len(judged):
         return {}
     liked &= np.isin(users, judged)

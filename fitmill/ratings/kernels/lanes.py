@@ -1,8 +1,7 @@
 """Sixteen float32 values as one value inside a kernel.
 
 LLVM lowers these to the widest vector instructions that the processor has. Written out, they add in
-a fixed order. Offsets count float32 values from the array's start and
-are not checked.
+a fixed order. Offsets count float32 values from the array's start and are not checked.
 
 numba's cache does not see edits to this file: after one, delete the kernels' `__pycache__`.
 """

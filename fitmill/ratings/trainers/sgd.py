@@ -124,9 +124,10 @@ class SgdTrainer:
     def _grow(self) -> None:
         """From the tiny start to a working size, however weak the data or low the rate."""
         ratings, trial = self._ratings, self._trial
-        if self._passes in GROWN_SIZES and self._size and trial.schedule == "adaptive":
+        starts_tiny = trial.schedule == "adaptive" and not trial.start_deviation
+        if starts_tiny and self._passes in GROWN_SIZES and self._size:
             size = np.sqrt(self._size / (2 * len(ratings) * ratings.spread))
-            if (growth := np.float32(GROWN_SIZES[self._passes] / size)) > 1 and not trial.start_deviation:
+            if (growth := np.float32(GROWN_SIZES[self._passes] / size)) > 1:
                 self.users.vectors *= growth
                 self.items.vectors *= growth
 
