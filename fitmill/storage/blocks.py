@@ -66,17 +66,22 @@ def _cut(path: Path, source: str) -> Iterator[tuple[bytes, bool]]:
     size = path.stat().st_size
     with path.open("rb") as file:
         while (text := file.read(limits.LINE_BYTES)) and file.tell() < size:
-            ending = b"\n" if b"\n" in text else b"\r"
-            if not (last := text.rfind(ending) + 1):
+            if not (last := _line_start(text, len(text))):
                 raise _endless_row(source)
             end, quotes = last, np.count_nonzero(np.frombuffer(text, np.uint8, last) == ord('"'))
             for _ in range(1000):
-                if quotes % 2 and (earlier := text.rfind(ending, 0, end - 1) + 1):
+                if quotes % 2 and (earlier := _line_start(text, end - 1)):
                     end, quotes = earlier, quotes - text.count(b'"', earlier, end)
             end = last if quotes % 2 else end
             file.seek(end - len(text), 1)
             yield text[:end], False
     yield text, True
+
+
+def _line_start(text: bytes, end: int) -> int:
+    """Just after the last line break before `end`, or 0. A carriage return at the end may be half of one."""
+    start = text.rfind(b"\n", 0, end) + 1
+    return max(start, text.rfind(b"\r", start, max(0, end - 1)) + 1)
 
 
 def _parse(text: bytes, is_last: bool, layout: Layout) -> Block | pa.ArrowInvalid | None:

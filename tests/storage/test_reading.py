@@ -207,6 +207,16 @@ def test_blocks_are_never_cut_inside_a_quoted_cell(saved, monkeypatch, ending, s
     assert list(read.lines) == list(range(2, 1502)) and not read.malformed
 
 
+@pytest.mark.parametrize("ending, inner", [("\r", "\n"), ("\n", "\r"), ("\r\n", "\n"), ("\r", "\r\n")])
+def test_cells_may_break_their_lines_otherwise_than_the_rows(saved, monkeypatch, ending, inner):
+    monkeypatch.setattr(limits, "LINE_BYTES", 512)
+    rows = [f'{n},a,1,"two{inner}lines"' for n in range(1500)]
+    path = saved(ending.join(["user,item,rating,note", *rows]).encode())
+    read = read_cells(path, FileSettings(), names.KNOWN)
+    assert read.table["note"].to_pylist() == [f"two{inner}lines"] * 1500
+    assert list(read.lines) == list(range(2, 1502))
+
+
 def test_a_quote_that_never_closes_stops_a_long_file(saved, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", 512)
     rows = "".join(f"{n},b,4\n" for n in range(3000))
