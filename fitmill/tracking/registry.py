@@ -53,6 +53,7 @@ def log_model(run: TrackedRun, folder: Path) -> None:
                 f"{name}=={installed_version(name)}" for name in (*_NEEDS, *_PIPELINE_NEEDS[pipeline])
             ],
             signature=_ratings_signature(folder) if pipeline == "ratings" else False,
+            uv_project_path=scratch,  # Or MLflow copies in the project files of the user's folder.
         )
         run.log_files(Path(scratch) / "model", "model")
 

@@ -22,6 +22,7 @@ FRAME["user"] = FRAME["user"].replace({"1": "007", "2": "NA"})
 FRAME["item"] = FRAME["item"].replace(
     dict(zip(FRAME["item"].value_counts().index, [SCRIPT, "=1+1", "O'Brien", "$a$"], strict=False))
 )
+UV_FILES = {"pyproject.toml", "uv.lock"}
 GRID = sets(
     name="films", model__factors=2, model__learning_rate=[0.06, 0.12, 1000], model__iterations=[5, 20]
 )
@@ -29,7 +30,9 @@ GRID = sets(
 
 @pytest.fixture(scope="module")
 def trained(shared):
-    """The data is deleted afterwards, since a model must not need it."""
+    """In a uv project. The data is deleted afterwards, since a model must not need it."""
+    for name in UV_FILES:
+        (shared.root / name).write_text("# An index's password could be here.\n")
     result = shared.json("ratings", "train", shared.save("O'Brien <b>.csv", FRAME), *GRID)
     (shared.root / "O'Brien <b>.csv").unlink()
     return result
@@ -164,6 +167,11 @@ print(model.predict(pandas.DataFrame({"user": ["007"], "item": [9]})).to_csv(ind
     (shared.root / "one.csv").write_text("007,9\n")
     expected = shared.json("ratings", "predict", "one.csv", "--model", "films")["results"][0]["prediction"]
     assert pd.read_csv(io.StringIO(done.stdout))["prediction"].tolist() == pytest.approx([expected])
+
+
+def test_the_model_carries_no_file_of_the_users_project(shared, trained):
+    stored = {path.name for path in (shared.root / "mlruns").rglob("*")}
+    assert "requirements.txt" in stored and not stored & UV_FILES
 
 
 def test_mlflow_serves_predictions_and_lists(shared, trained):
