@@ -3,9 +3,10 @@
 from typing import Any
 from uuid import UUID
 
-from prefect import Flow, get_client
+from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
+from prefect.context import SyncClientContext
 from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
@@ -20,7 +21,8 @@ from fitmill.tasks.registration import Outcome
 def launch(workspace: Workspace, flow: Flow, job: Job, again: UUID | None = None) -> Outcome:
     """`again` names a flow run to make another attempt of. If Prefect no longer has it, a new one starts."""
     labels: dict[str, Any] = {PROCESS_LABEL: str(Process.of())}
-    with get_client(sync_client=True) as client:
+    with SyncClientContext.get_or_create() as context:  # The flow takes this client too.
+        client = context.client
         flow_run = _reopen(client, again, labels) if again else None
         if not flow_run:
             try:
@@ -35,7 +37,7 @@ def launch(workspace: Workspace, flow: Flow, job: Job, again: UUID | None = None
             flow_run = client.create_flow_run_from_deployment(
                 deployment, parameters=parameters, state=Pending(name=STARTING), labels=labels
             )
-    outcome = run_flow(flow, flow_run=flow_run, parameters={"job": job})
+        outcome = run_flow(flow, flow_run=flow_run, parameters={"job": job})
     assert isinstance(outcome, Outcome)
     return outcome
 

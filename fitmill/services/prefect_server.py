@@ -24,6 +24,7 @@ _CLIENT_SETTINGS = {
 _SERVER_SETTINGS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",  # Or it imports every plugin all the same.
     "PREFECT_SERVER_UI_API_URL": "/api",
     # With the defaults, the end of a short run's task history is lost.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
