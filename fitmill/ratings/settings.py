@@ -73,7 +73,7 @@ class ModelSettings(Settings):
     biases: bool = True
     """Learn a bias per user and per item."""
     schedule: Literal["adaptive", "constant"] = "adaptive"
-    """With `adaptive`, each row's `sgd` step falls with the passes and with the ratings it has met."""
+    """With `adaptive`, `sgd`'s steps fall with the passes, and are smaller for a row with many ratings."""
     start_deviation: Annotated[float, Field(gt=0)] | None = None
     """The standard deviation of the random factors at the start."""
     early_stopping: int = Field(0, ge=0)
