@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.inputs import real, write_loans, write_ratings
 from benchmarks.timing import FITMILL, Finished, heading, row, run, seconds, settings, workspace
 
+TURNS = 5
 GRID = settings(
     model__algorithm="sgd", model__learning_rate=[0.08, 0.15, 0.25], model__iterations=[10, 20, 40]
 )
@@ -53,20 +54,18 @@ def time_ratings_flow() -> None:
             _train("ratings", data, ours, *GRID, **cache),
             "rmse",
         )
-        peer = sorted(_plain("ratings", data, theirs) for _ in range(3))[1]
-        _compare(
-            "A later one",
-            peer,
-            sorted(_train("ratings", data, ours, *GRID, **cache) for _ in range(3))[1],
-            "rmse",
-        )
-        run([*FITMILL, "stop"], ours)
-        _compare(
-            "A later one, after the server has ended",
-            peer,
-            _train("ratings", data, ours, *GRID, **cache),
-            "rmse",
-        )
+
+        def take_turn() -> tuple[Finished, Finished, Finished]:
+            """The sides alternate, so that a slow minute of the machine costs both."""
+            run([*FITMILL, "stop"], ours)
+            peer = _plain("ratings", data, theirs)
+            cold = _train("ratings", data, ours, *GRID, **cache)
+            return peer, cold, _train("ratings", data, ours, *GRID, **cache)
+
+        turns = [take_turn() for _ in range(TURNS)]
+        peer, cold, warm = (sorted(runs)[TURNS // 2] for runs in zip(*turns, strict=True))
+        _compare("A later one", peer, warm, "rmse")
+        _compare("A later one, after the server has ended", peer, cold, "rmse")
 
 
 def time_loans_flow() -> None:

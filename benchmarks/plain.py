@@ -90,7 +90,7 @@ def score_baselines(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]
 
 @step
 def boost(table: pd.DataFrame, whole: bool) -> float:
-    """`whole` adds what fitmill does by default: the baselines, and a refit on all rows."""
+    """On fitmill's shares of the rows. `whole` adds its default baselines, and its refit on all rows."""
     import xgboost
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import train_test_split
@@ -98,19 +98,20 @@ def boost(table: pd.DataFrame, whole: bool) -> float:
     def matrix(rows: pd.DataFrame) -> xgboost.DMatrix:
         return xgboost.DMatrix(rows.drop(columns="bad"), rows["bad"])
 
-    parts = train_test_split(table, test_size=0.2, random_state=0)
-    train, test = map(matrix, parts)
+    train, test = train_test_split(table, test_size=0.2, random_state=0)
+    train, validation = train_test_split(train, test_size=0.2, random_state=0)
+    watched = [(matrix(validation), "validation")]
     parameters, curves = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.1}, {}
     booster = xgboost.train(
-        parameters, train, 100, evals=[(test, "test")], evals_result=curves, verbose_eval=False
+        parameters, matrix(train), 100, evals=watched, evals_result=curves, verbose_eval=False
     )
-    auc = roc_auc_score(test.get_label(), booster.predict(test))
+    auc = roc_auc_score(test["bad"], booster.predict(matrix(test)))
     with mlflow.start_run():
         mlflow.log_params(parameters)
-        for number, loss in enumerate(curves["test"]["logloss"]):
+        for number, loss in enumerate(curves["validation"]["logloss"]):
             mlflow.log_metric("logloss", loss, step=number)
         if whole:
-            mlflow.log_metrics(score_baselines(*parts))
+            mlflow.log_metrics(score_baselines(train, test))
             booster = xgboost.train(parameters, matrix(table), 100)
         mlflow.xgboost.log_model(
             booster, name="model", pip_requirements=["xgboost"], registered_model_name="loans"
