@@ -3,12 +3,13 @@
 import json
 import shutil
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.inputs import real, write_loans, write_ratings
 from benchmarks.timing import FITMILL, Finished, heading, row, run, seconds, settings, workspace
 
-TURNS = 5
 GRID = settings(
     model__algorithm="sgd", model__learning_rate=[0.08, 0.15, 0.25], model__iterations=[10, 20, 40]
 )
@@ -30,6 +31,12 @@ def _train(pipeline: str, data: Path, folder: Path, *more: str, **env: str) -> F
     shutil.rmtree(folder / "data" / "steps", ignore_errors=True)
     name = f"run{len(list(folder.glob('mlruns/*')))}"
     return run([*FITMILL, pipeline, "train", data, *more, *settings(name=name), "--json"], folder, **env)
+
+
+def _medians(turns: int, *sides: Callable[[], Finished]) -> list[Finished]:
+    """The sides take turns, so that a slow minute of the machine costs them all."""
+    finished = [[side() for side in sides] for _ in range(turns)]
+    return [sorted(runs)[turns // 2] for runs in zip(*finished, strict=True)]
 
 
 def _compare(work: str, peer: Finished, own: Finished, metric: str) -> None:
@@ -54,16 +61,9 @@ def time_ratings_flow() -> None:
             _train("ratings", data, ours, *GRID, **cache),
             "rmse",
         )
-
-        def take_turn() -> tuple[Finished, Finished, Finished]:
-            """The sides alternate, so that a slow minute of the machine costs both."""
-            run([*FITMILL, "stop"], ours)
-            peer = _plain("ratings", data, theirs)
-            cold = _train("ratings", data, ours, *GRID, **cache)
-            return peer, cold, _train("ratings", data, ours, *GRID, **cache)
-
-        turns = [take_turn() for _ in range(TURNS)]
-        peer, cold, warm = (sorted(runs)[TURNS // 2] for runs in zip(*turns, strict=True))
+        train = partial(_train, "ratings", data, ours, *GRID, **cache)
+        stop = partial(run, [*FITMILL, "stop"], ours)
+        _, peer, cold, warm = _medians(5, stop, partial(_plain, "ratings", data, theirs), train, train)
         _compare("A later one", peer, warm, "rmse")
         _compare("A later one, after the server has ended", peer, cold, "rmse")
 
@@ -80,9 +80,14 @@ def time_loans_flow() -> None:
         small, data = write_loans(ours / "small.csv", 5000), write_loans(ours / "loans.csv", 1_000_000)
         _plain("loans", small, theirs)
         _train("loans", small, ours, *BOOSTING)
-        peer, whole_peer = _plain("loans", data, theirs), _plain("loans-whole", data, theirs)
-        bare = _train("loans", data, ours, *BOOSTING, *settings(baselines=[], refit="false"))
-        whole = _train("loans", data, ours, *BOOSTING)
+        train = partial(_train, "loans", data, ours, *BOOSTING)
+        peer, bare, whole_peer, whole = _medians(
+            3,
+            partial(_plain, "loans", data, theirs),
+            partial(train, *settings(baselines=[], refit="false")),
+            partial(_plain, "loans-whole", data, theirs),
+            train,
+        )
         _compare("One fit on both sides", peer, bare, "auc")
         _compare("Three baselines and a refit too, on both sides", whole_peer, whole, "auc")
         _compare("Those on fitmill's side alone", peer, whole, "auc")
