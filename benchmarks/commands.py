@@ -21,7 +21,18 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.inputs import write_loans, write_ratings
-from benchmarks.timing import FITMILL, Finished, clock, heading, row, run, seconds, settings, workspace
+from benchmarks.timing import (
+    FITMILL,
+    Finished,
+    clock,
+    heading,
+    medians,
+    row,
+    run,
+    seconds,
+    settings,
+    workspace,
+)
 from fitmill.core.cells import Cells
 from fitmill.loans import score
 from fitmill.loans.scoring import prepare_file
@@ -98,7 +109,7 @@ def _rank(timed: Sequence[Timed]) -> None:
 
 def _time_processes(folder: Path) -> None:
     def median(command: Sequence[object]) -> Finished:
-        return sorted(run(command, folder) for _ in range(3))[1]
+        return medians(3, lambda: run(command, folder))[0]
 
     def timed(name: str, command: str, small: str = "") -> Timed:
         done, files = median([*FITMILL, *command.split()]), re.findall(r"\S+-large.csv", command)

@@ -3,12 +3,11 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks.inputs import real, write_loans, write_ratings
-from benchmarks.timing import FITMILL, Finished, heading, row, run, seconds, settings, workspace
+from benchmarks.timing import FITMILL, Finished, heading, medians, row, run, seconds, settings, workspace
 
 GRID = settings(
     model__algorithm="sgd", model__learning_rate=[0.08, 0.15, 0.25], model__iterations=[10, 20, 40]
@@ -31,12 +30,6 @@ def _train(pipeline: str, data: Path, folder: Path, *more: str, **env: str) -> F
     shutil.rmtree(folder / "data" / "steps", ignore_errors=True)
     name = f"run{len(list(folder.glob('mlruns/*')))}"
     return run([*FITMILL, pipeline, "train", data, *more, *settings(name=name), "--json"], folder, **env)
-
-
-def _medians(turns: int, *sides: Callable[[], Finished]) -> list[Finished]:
-    """The sides take turns, so that a slow minute of the machine costs them all."""
-    finished = [[side() for side in sides] for _ in range(turns)]
-    return [sorted(runs)[turns // 2] for runs in zip(*finished, strict=True)]
 
 
 def _compare(work: str, peer: Finished, own: Finished, metric: str) -> None:
@@ -63,7 +56,7 @@ def time_ratings_flow() -> None:
         )
         train = partial(_train, "ratings", data, ours, *GRID, **cache)
         stop = partial(run, [*FITMILL, "stop"], ours)
-        _, peer, cold, warm = _medians(5, stop, partial(_plain, "ratings", data, theirs), train, train)
+        _, peer, cold, warm = medians(5, stop, partial(_plain, "ratings", data, theirs), train, train)
         _compare("A later one", peer, warm, "rmse")
         _compare("A later one, after the server has ended", peer, cold, "rmse")
 
@@ -81,7 +74,7 @@ def time_loans_flow() -> None:
         _plain("loans", small, theirs)
         _train("loans", small, ours, *BOOSTING)
         train = partial(_train, "loans", data, ours, *BOOSTING)
-        peer, bare, whole_peer, whole = _medians(
+        peer, bare, whole_peer, whole = medians(
             3,
             partial(_plain, "loans", data, theirs),
             partial(train, *settings(baselines=[], refit="false")),

@@ -70,6 +70,12 @@ def run(command: Sequence[object], folder: Path, **env: str) -> Finished:
     return Finished(elapsed, gigabytes, done.stdout)
 
 
+def medians(turns: int, *sides: Callable[[], Finished]) -> list[Finished]:
+    """The sides take turns, so that a slow minute of the machine costs them all."""
+    finished = [[side() for side in sides] for _ in range(turns)]
+    return [sorted(runs)[turns // 2] for runs in zip(*finished, strict=True)]
+
+
 def settings(**values: object) -> list[str]:
     return [part for key, value in values.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
 
