@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks import commands, fits, flows
-from fitmill.services.telemetry import turn_off_telemetry
+from fitmill.core.environment import turn_off_telemetry
 
 USUAL = {
     "fits": fits.time_fits,

@@ -33,7 +33,7 @@ from benchmarks.timing import (
     settings,
     workspace,
 )
-from fitmill.core.cells import Cells
+from fitmill.core.raw import RawTable
 from fitmill.loans import score
 from fitmill.loans.scoring import prepare_file
 from fitmill.loans.settings import LoanFileSettings
@@ -157,7 +157,7 @@ def _time_calls(folder: Path) -> None:
     with artifact_folder(place, resolve(place, "loans", "loans", None), MODEL_FILES) as files:
         lender = load_loan_model(files)
     matrix = lender.card.encoder.for_trees(
-        prepare_file(lender, Cells.from_frame(loans), LoanFileSettings()).coded
+        prepare_file(lender, RawTable.from_frame(loans), LoanFileSettings()).coded
     )
     floor = clock(partial(lender.booster.inplace_predict, matrix))[0]
     scores = _time_call("`loans.score`", partial(score, lender), [loans[:1], loans], floor)

@@ -13,7 +13,7 @@ from fitmill.ratings import names
 from fitmill.ratings.cleaning import clean
 from fitmill.ratings.sample import generate_ratings
 from fitmill.ratings.settings import DataSettings
-from fitmill.storage.reading import read_cells
+from fitmill.reading.files import read_raw_table
 
 REAL = {
     "MovieLens 100K": ("ml-100k/u.data", None),
@@ -43,7 +43,9 @@ def split_ratings(name: str, test_share: float = 0.1) -> tuple[pd.DataFrame, pd.
     """
     if name in REAL:
         settings = DataSettings(missing=REAL[name][1])
-        ratings = clean(read_cells(real(f"ratings/{REAL[name][0]}"), settings, names.KNOWN), settings).ratings
+        ratings = clean(
+            read_raw_table(real(f"ratings/{REAL[name][0]}"), settings, names.KNOWN), settings
+        ).ratings
         frame = pd.DataFrame(
             {"user": ratings.user_index, "item": ratings.item_index, "rating": ratings.values}
         )

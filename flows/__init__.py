@@ -1,5 +1,5 @@
 """Prefect flows. They only wire tasks."""
 
-from fitmill.services.telemetry import turn_off_telemetry
+from fitmill.core.environment import turn_off_telemetry
 
 turn_off_telemetry()

@@ -4,15 +4,15 @@ from functools import partial
 
 from prefect import flow
 
-from fitmill.flows.job import Job
-from fitmill.flows.lifecycle import executor, tracked_run
-from fitmill.loans.device import choose_device
+from fitmill.loans.boosting.device import choose_device
+from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.settings import LoansSettings
-from fitmill.loans.trial import Trial
+from fitmill.orchestration.job import Job
+from fitmill.orchestration.lifecycle import executor, tracked_run
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks import loans as steps
 from fitmill.tasks.grid import read_leaderboard, read_trials
-from fitmill.tasks.registration import Made, Outcome, register
+from fitmill.tasks.registration import Artifacts, Outcome, register
 
 
 @flow(name="loans-train")
@@ -50,11 +50,11 @@ def train_loans(job: Job) -> Outcome:
         # A partitioned fit takes the whole cluster, so this process runs them in turn.
         fits = steps.train.each(run, None if spread.partitioned else runner, calls)
         chosen = steps.choose(run, fits, settings.deciding_metric)
-        best = fits[read_leaderboard(chosen).cells[0].trial]
+        best = fits[read_leaderboard(chosen).candidates[0].trial]
         evaluated = steps.evaluate(
             run, prepared, planned, chosen, best, settings.baselines, settings.loss_given_default, seed
         )
         final = steps.refit(run, cleaned, planned, evaluated, settings.refit)
         report = steps.report(run, run.title, prepared, planned, chosen, evaluated, settings.for_report())
-        made = Made(cleaned, chosen, evaluated, final, report)
-        return register(run, settings, made, partial(steps.score_champion, raws, prepared))
+        artifacts = Artifacts(cleaned, chosen, evaluated, final, report)
+        return register(run, settings, artifacts, partial(steps.score_champion, raws, prepared))

@@ -5,8 +5,8 @@ from functools import partial
 from prefect import flow
 
 from fitmill.core.parallel import thread_count
-from fitmill.flows.job import Job
-from fitmill.flows.lifecycle import executor, tracked_run
+from fitmill.orchestration.job import Job
+from fitmill.orchestration.lifecycle import executor, tracked_run
 from fitmill.ratings.settings import RatingsSettings
 from fitmill.ratings.splitting import list_folds
 from fitmill.ratings.trial import Trial
@@ -15,7 +15,7 @@ from fitmill.storage.steps import Source, Step
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks import ratings as steps
 from fitmill.tasks.grid import read_leaderboard, read_trials
-from fitmill.tasks.registration import Made, Outcome, register
+from fitmill.tasks.registration import Artifacts, Outcome, register
 
 SIDE_BY_SIDE_RATINGS = 3_000_000
 """Above this, one fit keeps every core busy, and a second would only double the memory."""
@@ -52,14 +52,14 @@ def train_ratings(job: Job) -> Outcome:
             done = iter(steps.train.each(run, runner, calls))
         fits = [[next(done) for _ in folds] for _ in trials]
         chosen = steps.choose(run, planned, fits, metric)
-        best = list(folds.values())[-1], fits[read_leaderboard(chosen).cells[0].trial][-1]
+        best = list(folds.values())[-1], fits[read_leaderboard(chosen).candidates[0].trial][-1]
         ranked = steps.rank(run, *best, settings.ranking, seed) if settings.ranking.enabled else None
         choice = steps.Choice(cleaned, parts, planned, chosen, ranked)
         evaluated = steps.evaluate(run, choice, settings.baselines, scale, seed)
         final = steps.refit(run, choice, evaluated, settings.refit and not test, scale, seed)
         report = steps.report(run, run.title, choice, evaluated, final, settings.for_report())
-        made, score_champion = (
-            Made(cleaned, chosen, evaluated, final, report),
+        artifacts, score_champion = (
+            Artifacts(cleaned, chosen, evaluated, final, report),
             partial(steps.score_champion, parts),
         )
-        return register(run, settings, made, score_champion, users=size["users"], items=size["items"])
+        return register(run, settings, artifacts, score_champion, users=size["users"], items=size["items"])

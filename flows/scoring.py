@@ -6,14 +6,14 @@ from typing import Literal
 
 from prefect import flow, get_run_logger
 
-from fitmill.flows.job import Job
-from fitmill.flows.lifecycle import claimed
 from fitmill.loans.settings import LoansSettings
+from fitmill.orchestration.job import Job
+from fitmill.orchestration.lifecycle import claimed
+from fitmill.orchestration.step import retrying
 from fitmill.ratings.settings import RatingsSettings
 from fitmill.storage.output import check_destination, write_output
 from fitmill.storage.workspace import Workspace
 from fitmill.tasks import batch
-from fitmill.tasks.step import retrying
 
 Action = Literal["predict", "recommend", "score"]
 
@@ -36,8 +36,8 @@ def _write(action: Action, job: Job, target: Path, reference: str | None, n: int
         from fitmill.loans.scoring import score_file
 
         loans = job.load_settings(workspace, LoansSettings)
-        loan_model, version, cells = batch.open_loan_model(workspace, paths[-1], loans, reference)
-        table, notes = score_file(loan_model, cells, loans.data)
+        loan_model, version, raw = batch.open_loan_model(workspace, paths[-1], loans, reference)
+        table, notes = score_file(loan_model, raw, loans.data)
         return [*notes, f"{version} wrote {write_output(target, [table]):,} rows to {target}."]
     ratings = job.load_settings(workspace, RatingsSettings)
     with batch.open_ratings_model(workspace, ratings.name, reference) as (model, version):

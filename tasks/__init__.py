@@ -1,5 +1,5 @@
 """Prefect tasks: read, call the logic, write, log."""
 
-from fitmill.services.telemetry import turn_off_telemetry
+from fitmill.core.environment import turn_off_telemetry
 
 turn_off_telemetry()

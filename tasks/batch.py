@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from fitmill.core.cells import Cells
+from fitmill.core.raw import RawTable
 from fitmill.core.settings import FileSettings
 from fitmill.loans.settings import LoansSettings
 from fitmill.ratings import names, queries
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import RatingsSettings
+from fitmill.reading.files import read_raw_table
 from fitmill.storage.models import load_loan_model, load_ratings_model
-from fitmill.storage.reading import read_cells
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking.versions import MODEL_FILES, Version, artifact_folder, resolve
 
@@ -32,14 +32,14 @@ def open_ratings_model(
 
 
 def read_items_file(path: Path) -> pd.Series:
-    return queries.read_titles(read_cells(path, FileSettings(), names.KNOWN))
+    return queries.read_titles(read_raw_table(path, FileSettings(), names.KNOWN))
 
 
 def predict_file(
     model: RatingsModel, path: Path, settings: RatingsSettings
 ) -> tuple[pd.DataFrame, list[str]]:
     """The predictions, and what the user should know."""
-    table = queries.predict_pairs(model, read_cells(path, settings.data, names.KNOWN), settings.data)
+    table = queries.predict_pairs(model, read_raw_table(path, settings.data, names.KNOWN), settings.data)
     queries.refuse_strangers(table, model, path.name)
     counts = table["source"].value_counts().drop("model", errors="ignore")
     listed = ", ".join(f"{count:,} {source}" for source, count in counts.items())
@@ -48,9 +48,9 @@ def predict_file(
 
 def open_loan_model(
     workspace: Workspace, path: Path, settings: LoansSettings, reference: str | None
-) -> tuple["LoanModel", Version, Cells]:
+) -> tuple["LoanModel", Version, RawTable]:
     """The model, and the cells of a file that it needs."""
     version = resolve(workspace, "loans", settings.name, reference)
     with artifact_folder(workspace, version, MODEL_FILES) as folder:
         model = load_loan_model(folder)
-    return model, version, read_cells(path, settings.data, model.wanted, model.choose_columns)
+    return model, version, read_raw_table(path, settings.data, model.wanted, model.choose_columns)

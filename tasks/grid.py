@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import InputError
-from fitmill.core.grid import Cell
+from fitmill.core.grid import Candidate
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import FileSettings, Settings
-from fitmill.storage.delimited import Request
+from fitmill.reading.delimited import Request
+from fitmill.reading.files import read_partitions
 from fitmill.storage.files import read_json, write_json
-from fitmill.storage.reading import read_pieces
 from fitmill.storage.steps import Source, Step
-from fitmill.storage.tables import read_column, read_table, write_cells, write_table
+from fitmill.storage.tables import read_column, read_table, write_raw_table, write_table
 
 AnyTrial = TypeVar("AnyTrial", bound=Settings)
 
 
 def ingest_file(out: Path, source: Source, settings: FileSettings, request: Request) -> None:
     """A folder for each piece of the file."""
-    for number, cells in enumerate(read_pieces(source.path, settings, request)):
-        write_cells(out / f"{number:05}", cells)
+    for number, candidates in enumerate(read_partitions(source.path, settings, request)):
+        write_raw_table(out / f"{number:05}", candidates)
     if source.has_changed():
         raise InputError(
             f"{source.path.name} changed while it was being read. Run again once it is complete."
@@ -65,18 +65,20 @@ def read_trials(planned: Step, kind: type[AnyTrial]) -> list[AnyTrial]:
     return [kind.parse(stored) for stored in read_json(planned.folder / "trials.json")]
 
 
-def write_fit(out: Path, curve: pd.DataFrame, cells: Sequence[Cell]) -> None:
+def write_fit(out: Path, curve: pd.DataFrame, candidates: Sequence[Candidate]) -> None:
     write_table(out / "curve.parquet", curve)
-    write_json(out / "cells.json", [asdict(cell) for cell in cells])
+    write_json(out / "cells.json", [asdict(candidate) for candidate in candidates])
 
 
-def read_fit(fit: Step, trial: int) -> tuple[pd.DataFrame, list[Cell]]:
-    cells = [replace(Cell(**stored), trial=trial) for stored in read_json(fit.folder / "cells.json")]
-    return read_table(fit.folder / "curve.parquet"), cells
+def read_fit(fit: Step, trial: int) -> tuple[pd.DataFrame, list[Candidate]]:
+    candidates = [
+        replace(Candidate(**stored), trial=trial) for stored in read_json(fit.folder / "cells.json")
+    ]
+    return read_table(fit.folder / "curve.parquet"), candidates
 
 
-def write_leaderboard(out: Path, board: Leaderboard, curves: Sequence[pd.DataFrame]) -> None:
-    write_json(out / "leaderboard.json", board.model_dump(mode="json"))
+def write_leaderboard(out: Path, leaderboard: Leaderboard, curves: Sequence[pd.DataFrame]) -> None:
+    write_json(out / "leaderboard.json", leaderboard.model_dump(mode="json"))
     write_table(
         out / "curves.parquet", pd.concat([curve.assign(trial=trial) for trial, curve in enumerate(curves)])
     )
@@ -89,7 +91,7 @@ def read_leaderboard(chosen: Step) -> Leaderboard:
 def read_curves(chosen: Step) -> list[pd.DataFrame]:
     """By trial."""
     table = read_table(chosen.folder / "curves.parquet")
-    trials = 1 + max(cell.trial for cell in read_leaderboard(chosen).cells)
+    trials = 1 + max(candidate.trial for candidate in read_leaderboard(chosen).candidates)
     curves = (table[table["trial"] == trial].drop(columns="trial") for trial in range(trials))
     return [curve.dropna(axis=1, how="all") if len(curve) else curve for curve in curves]
 

@@ -10,16 +10,21 @@ import numpy as np
 import xgboost
 
 from fitmill.core.errors import InputError, name_some
-from fitmill.core.grid import Cell, rank_cells
+from fitmill.core.grid import Candidate, rank_candidates
 from fitmill.core.results import Leaderboard
 from fitmill.core.settings import FileSettings
 from fitmill.core.split import TEST, TRAIN, VALIDATION
-from fitmill.loans import cleaning, columns, metrics, training
-from fitmill.loans.encoder import Encoder
-from fitmill.loans.evaluation import evaluate_model
+from fitmill.loans.boosting import training
+from fitmill.loans.boosting.parameters import Task
+from fitmill.loans.boosting.training import Rows
+from fitmill.loans.boosting.trial import Trial, plan_trials
+from fitmill.loans.data import cleaning, columns
+from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.splitting import split_loans
+from fitmill.loans.evaluation import metrics
+from fitmill.loans.evaluation.testing import evaluate_model
 from fitmill.loans.fitting import Winner, fit_encoder
 from fitmill.loans.model import LoanModel
-from fitmill.loans.parameters import Task
 from fitmill.loans.scoring import predict_and_identify
 from fitmill.loans.settings import (
     HIGHER_WINS,
@@ -29,18 +34,15 @@ from fitmill.loans.settings import (
     LabelSettings,
     LoansSplit,
 )
-from fitmill.loans.splitting import split_loans
-from fitmill.loans.training import Rows
-from fitmill.loans.trial import Trial, plan_trials
+from fitmill.orchestration.step import step
+from fitmill.reading.delimited import Request
 from fitmill.reports import progress
 from fitmill.storage import tables
-from fitmill.storage.delimited import Request
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.loans import StoredLoans, write_loans
 from fitmill.storage.models import load_loan_model, save_loan_model
 from fitmill.storage.steps import Source, Step
 from fitmill.tasks import grid
-from fitmill.tasks.step import step
 
 
 class Prepared(NamedTuple):
@@ -83,17 +85,17 @@ def clean(
     if sample_rows:
         from fitmill.tasks import partitions
 
-        cleaned, facts = partitions.clean(
+        cleaned, metadata = partitions.clean(
             out, pieces, has_test, task, label, columns_, max_rejected, sample_rows
         )
     else:
-        files = [tables.read_step_cells(whole) for (whole,) in pieces]
+        files = [tables.load_raw_table(whole) for (whole,) in pieces]
         test = files.pop() if has_test else None
         cleaned = cleaning.clean(files, task, label, columns_, max_rejected, test)
-        facts = cleaned.loans.facts.assign(sampled=True)
+        metadata = cleaned.loans.metadata.assign(sampled=True)
     sources = [read_json(first / "cells.json")["source"] for first, *_ in pieces[: len(pieces) - has_test]]
     cleaning.require_trainable(cleaned, name_some(sources))
-    write_loans(out, cleaned, facts, columns_.leaky)
+    write_loans(out, cleaned, metadata, columns_.leaky)
 
 
 def _read_encoder(encoded: Step) -> Encoder:
@@ -104,12 +106,12 @@ def _read_encoder(encoded: Step) -> Encoder:
 def split(out: Path, cleaned: Step, split: LoansSplit, seed: int) -> None:
     """Give each loan its part: out of time where there are issue dates."""
     stored = StoredLoans(cleaned.folder)
-    parts, note = split_loans(stored.facts, stored.target.task, split, seed)
+    parts, note = split_loans(stored.metadata, stored.target.task, split, seed)
     grid.write_parts(out, parts, [note])
 
 
 @step("one-hot")
-def one_hot(out: Path, cleaned: Step, parts: Step, vouched: list[str]) -> None:
+def one_hot(out: Path, cleaned: Step, parts: Step, allowed: list[str]) -> None:
     """Stop at a column that gives the label away, and fit the encoder on the training rows."""
     stored = StoredLoans(cleaned.folder)
     encoder = fit_encoder(
@@ -117,7 +119,7 @@ def one_hot(out: Path, cleaned: Step, parts: Step, vouched: list[str]) -> None:
         grid.read_parts(parts)[stored.sampled],
         stored.schema,
         stored.target,
-        vouched,
+        allowed,
         leaky=stored.leaky,
     )
     write_json(out / "encoder.json", encoder.model_dump())
@@ -168,7 +170,7 @@ def train(out: Path, prepared: Prepared, matrices: Step, trial: Trial) -> None:
             validation,
             progress.reporter(trial.rounds[-1]),
         )
-    grid.write_fit(out, fit.curve, fit.cells)
+    grid.write_fit(out, fit.curve, fit.candidates)
     (out / "booster.ubj").write_bytes(fit.booster.save_raw())
 
 
@@ -177,11 +179,11 @@ def choose(out: Path, fits: list[Step], metric: str) -> None:
     """Rank the cells by their validation scores."""
     curves, by_trial = zip(*(grid.read_fit(fit, number) for number, fit in enumerate(fits)), strict=True)
     cells = [cell for trial in by_trial for cell in trial]
-    ranked = rank_cells(cells, metric, training.ADVICE, higher_wins=metric in HIGHER_WINS)
-    grid.write_leaderboard(out, Leaderboard(cells=ranked, metric=metric, notes=[]), curves)
+    ranked = rank_candidates(cells, metric, training.ADVICE, higher_wins=metric in HIGHER_WINS)
+    grid.write_leaderboard(out, Leaderboard(candidates=ranked, metric=metric, notes=[]), curves)
 
 
-def _read_winner(cell: Cell, stored: StoredLoans, planned: Step) -> Winner:
+def _read_winner(cell: Candidate, stored: StoredLoans, planned: Step) -> Winner:
     return Winner(
         grid.read_trials(planned, Trial)[cell.trial], cell, stored.schema, stored.target, stored.leaky
     )
@@ -220,7 +222,7 @@ def evaluate(
     stored, encoder, cells = (
         StoredLoans(prepared.cleaned.folder),
         _read_encoder(prepared.encoded),
-        grid.read_leaderboard(chosen).cells,
+        grid.read_leaderboard(chosen).candidates,
     )
     loans, part, winner = (
         stored.sample(encoder.names),
@@ -238,13 +240,13 @@ def evaluate(
             rows.coded,
             encoder,
         )
-    grades, test = loans.facts["sub_grade"].to_numpy()[trained], loans.select(part[stored.sampled] == TEST)
+    grades, test = loans.metadata["sub_grade"].to_numpy()[trained], loans.select(part[stored.sampled] == TEST)
     del loans
     result = evaluate_model(model, winner, rows, grades, test, baselines, loss_given_default, seed)
     for name, table in result.tables.items():
         tables.write_table(out / "tables" / f"{name}.parquet", table)
     save_loan_model(out / "evaluated" / "model", model)
-    seen = stored.facts["identity"].to_numpy()[part != TEST]
+    seen = stored.metadata["identity"].to_numpy()[part != TEST]
     grid.write_evaluation(
         out,
         result.evaluation,
@@ -259,7 +261,7 @@ def evaluate(
 def refit(out: Path, cleaned: Step, planned: Step, evaluated: Step, refit: bool) -> None:
     """Fit the winner on all rows but those of a test file, or keep the evaluated model."""
     folder, stored = evaluated.folder / "evaluated" / "model", StoredLoans(cleaned.folder)
-    own = ~stored.facts["given_test"].to_numpy()
+    own = ~stored.metadata["given_test"].to_numpy()
     if refit and grid.read_evaluation(evaluated).train_rows < own[stored.sampled].sum():
         winner, names = (
             _read_winner(grid.read_evaluation(evaluated).winner, stored, planned),
@@ -295,7 +297,7 @@ def report(
             found,
             settings["loss_given_default"],
         ),
-        page.data_section(tables.read_account(folder), "Loans kept and excluded"),
+        page.data_section(tables.read_audit(folder), "Loans kept and excluded"),
         loans.columns_section(tables.read_table(folder / "columns.parquet")),
     ]
     notes = [*evaluation.notes, *grid.read_notes(prepared.parts)]
@@ -308,12 +310,12 @@ def score_champion(raws: list[Step], prepared: Prepared, folder: Path) -> tuple[
     if not champion.card.target.agrees_with(stored.target):
         raise InputError("the two predict different labels")
     test, pieces = (
-        stored.facts[(grid.read_parts(prepared.parts) == TEST) & stored.sampled],
+        stored.metadata[(grid.read_parts(prepared.parts) == TEST) & stored.sampled],
         [piece for raw in raws for piece in grid.list_pieces(raw)],
     )
     answers = [
-        predict_and_identify(champion, tables.read_step_cells(pieces[piece]).take(rows.to_numpy()))
-        for piece, rows in test.groupby("piece")["row"]
+        predict_and_identify(champion, tables.load_raw_table(pieces[piece]).take(rows.to_numpy()))
+        for piece, rows in test.groupby("partition")["row"]
     ]
     predictions, identities = (np.concatenate(column) for column in zip(*answers, strict=True))
     return identities, metrics.row_losses(predictions, test["label"].to_numpy(), stored.target.task)

@@ -8,24 +8,24 @@ import pandas as pd
 from distributed import get_client
 
 from fitmill.core.split import mix
-from fitmill.loans import distributed
-from fitmill.loans.cleaning import Cleaned, Loans, gather, require_test_columns
-from fitmill.loans.columns import Schema, choose_columns
-from fitmill.loans.encoder import Encoder
-from fitmill.loans.labels import Target, find_target
-from fitmill.loans.parameters import Task
+from fitmill.loans.boosting import distributed
+from fitmill.loans.boosting.parameters import Task
+from fitmill.loans.boosting.training import Fit, Rows
+from fitmill.loans.boosting.trial import Trial
+from fitmill.loans.data.cleaning import Cleaned, Loans, gather, require_test_columns
+from fitmill.loans.data.columns import Schema, choose_columns
+from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.filtering import PartitionRows, filter_loans, read_partition
+from fitmill.loans.data.labels import Target, find_target
 from fitmill.loans.settings import ColumnSettings, LabelSettings
-from fitmill.loans.sifting import Piece, read_piece, sift
-from fitmill.loans.training import Fit, Rows
-from fitmill.loans.trial import Trial
 from fitmill.storage.loans import StoredLoans, piece_path
-from fitmill.storage.tables import read_step_cells, read_table, write_table
+from fitmill.storage.tables import load_raw_table, read_table, write_table
 
 
 def _clean_piece(
     folder: Path, out: Path, schema: Schema, target: Target, label: LabelSettings, max_rejected: float
-) -> Piece:
-    features, piece = read_piece(read_step_cells(folder), schema, target, label, max_rejected)
+) -> PartitionRows:
+    features, piece = read_partition(load_raw_table(folder), schema, target, label, max_rejected)
     write_table(out, features)
     return piece
 
@@ -42,11 +42,11 @@ def clean(
 ) -> tuple[Cleaned, pd.DataFrame]:
     """A sample of the usable loans, and the facts of all. Each file's first piece settles the columns."""
     own = files[: len(files) - has_test]
-    firsts = [read_step_cells(pieces[0]) for pieces in own]
+    firsts = [load_raw_table(pieces[0]) for pieces in own]
     choice = choose_columns(firsts, label, columns)
     names = [first.require(choice.label_column, "label.column") for first in firsts]
     labels = (
-        read_step_cells(piece, [name]) for pieces, name in zip(own, names, strict=True) for piece in pieces
+        load_raw_table(piece, [name]) for pieces, name in zip(own, names, strict=True) for piece in pieces
     )
     target = find_target(labels, choice.label_column, task, label)
 
@@ -57,7 +57,7 @@ def clean(
             client.map(work, folders, [piece_path(out, at) for at in range(len(folders))], pure=False)
         )
     )
-    facts, account = sift(
+    metadata, audit = filter_loans(
         [[next(done) for _ in pieces] for pieces in files],
         target,
         label,
@@ -65,20 +65,22 @@ def clean(
         trusts_ids=bool(columns.id),
     )
 
-    facts["sampled"] = mix(facts["identity"].to_numpy(), 2**40) * 2.0**-64 <= sample_rows / max(1, len(facts))
-    sample = facts[facts["sampled"]].reset_index(drop=True)
+    metadata["sampled"] = mix(metadata["identity"].to_numpy(), 2**40) * 2.0**-64 <= sample_rows / max(
+        1, len(metadata)
+    )
+    sample = metadata[metadata["sampled"]].reset_index(drop=True)
     loans = Loans(
         gather(lambda piece: read_table(piece_path(out, piece)), sample, read_table(piece_path(out, 0))),
         sample,
     )
     if has_test:
-        require_test_columns(read_step_cells(files[-1][0]), loans, choice.schema)
-    if len(sample) < len(facts):
-        account.notes.append(
+        require_test_columns(load_raw_table(files[-1][0]), loans, choice.schema)
+    if len(sample) < len(metadata):
+        audit.notes.append(
             "Boosting uses all of its loans. The encoder, the screening, the calibration, the baselines "
             f"and the test figures use a sample of {len(sample):,}."
         )
-    return Cleaned(loans, account, choice, target), facts
+    return Cleaned(loans, audit, choice, target), metadata
 
 
 def _load_rows(path: Path, rows: np.ndarray, names: list[str]) -> pd.DataFrame:
@@ -91,7 +93,7 @@ def _list_parts(stored: StoredLoans, among: np.ndarray, encoder: Encoder) -> lis
             partial(_load_rows, piece_path(stored.folder, piece), rows["row"].to_numpy(), encoder.names),
             rows["label"].to_numpy(),
         )
-        for piece, rows in stored.facts.loc[among, ["piece", "row", "label"]].groupby("piece")
+        for piece, rows in stored.metadata.loc[among, ["partition", "row", "label"]].groupby("piece")
     ]
 
 

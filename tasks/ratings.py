@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitmill.core.grid import rank_cells
+from fitmill.core.grid import rank_candidates
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import FileSettings
 from fitmill.core.split import TEST
+from fitmill.orchestration.step import step
 from fitmill.ratings import cleaning, names, ranking, splitting, training
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.diagnosis import diagnose
@@ -20,15 +21,14 @@ from fitmill.ratings.metrics import clip
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import Baseline, DataSettings, ModelSettings, RankingSettings, RatingsSplit
 from fitmill.ratings.trial import Trial, plan_trials
+from fitmill.reading.delimited import Request
 from fitmill.reports import progress
 from fitmill.storage import tables
-from fitmill.storage.delimited import Request
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.models import load_factors, load_ratings_model, save_factors, save_ratings_model
 from fitmill.storage.steps import Source, Step
 from fitmill.tasks import grid
 from fitmill.tasks.batch import read_items_file
-from fitmill.tasks.step import step
 
 Scale = tuple[float, float] | None
 
@@ -52,12 +52,12 @@ def ingest(out: Path, source: Source, data: FileSettings) -> None:
 @step("clean")
 def clean(out: Path, raw: Step, items: Source | None, data: DataSettings) -> None:
     """Melt a wide sheet, and keep one rating per user and item."""
-    ratings, account, titles = cleaning.clean(tables.read_step_cells(grid.list_pieces(raw)[0]), data)
+    ratings, audit, titles = cleaning.clean(tables.load_raw_table(grid.list_pieces(raw)[0]), data)
     if items:
         titles = read_items_file(items.path)
     tables.write_ratings(out, ratings)
     tables.write_titles(out, titles)
-    tables.write_account(out, account)
+    tables.write_audit(out, audit)
 
 
 @step("split")
@@ -99,7 +99,7 @@ def train(out: Path, fold: Step, model: Trial, metric: str, scale: Scale) -> Non
     fit = training.run_trial(
         rows, model, validation, metric=metric, scale=scale, report=progress.reporter(model.iterations[-1])
     )
-    grid.write_fit(out, fit.curve, fit.cells)
+    grid.write_fit(out, fit.curve, fit.candidates)
     if fit.factors:
         save_factors(out / "factors", fit.factors)
 
@@ -112,9 +112,9 @@ def choose(out: Path, planned: Step, fits: list[list[Step]], metric: str) -> Non
         fold_curves, fold_cells = zip(*(grid.read_fit(fit, number) for fit in folds), strict=True)
         cells += training.merge_folds(fold_cells)
         curves.append(training.merge_curves(fold_curves))
-    ranked = rank_cells(cells, metric, training.ADVICE)
+    ranked = rank_candidates(cells, metric, training.ADVICE)
     notes = grid.read_notes(planned) + diagnose(grid.read_trials(planned, Trial), curves, ranked, metric)
-    grid.write_leaderboard(out, Leaderboard(cells=ranked, metric=metric, notes=notes), curves)
+    grid.write_leaderboard(out, Leaderboard(candidates=ranked, metric=metric, notes=notes), curves)
 
 
 @step("rank")
@@ -146,14 +146,20 @@ def _finish(ratings: Ratings, factors: Factors, choice: Choice, scale: Scale, se
 def evaluate(out: Path, choice: Choice, baselines: list[Baseline], scale: Scale, seed: int) -> None:
     """Fit the winner on training and validation rows, and score it and the baselines on the test rows."""
     rows = tables.read_ratings(choice.cleaned.folder).select(grid.read_parts(choice.parts) != TEST)
-    test, board = tables.read_ratings(choice.parts.folder / "test"), grid.read_leaderboard(choice.chosen)
-    trials, report = grid.read_trials(choice.planned, Trial), progress.reporter(board.cells[0].iterations)
-    factors, place = training.fit_best(rows, trials, board.cells, report)
+    test, leaderboard = (
+        tables.read_ratings(choice.parts.folder / "test"),
+        grid.read_leaderboard(choice.chosen),
+    )
+    trials, report = (
+        grid.read_trials(choice.planned, Trial),
+        progress.reporter(leaderboard.candidates[0].iterations),
+    )
+    factors, place = training.fit_best(rows, trials, leaderboard.candidates, report)
     model, pairs = _finish(rows, factors, choice, scale, seed), pair_up(rows, test, scale)
     scores, notes = measure_baselines(baselines, rows, pairs, seed)
     if place:
         notes.append(
-            f"{board.cells[0].name} diverged once the validation rows were added, so a later cell wins."
+            f"{leaderboard.candidates[0].name} diverged once the validation rows were added, so a later cell wins."
         )
     if cold := pairs.cold.sum():
         notes.append(
@@ -170,10 +176,10 @@ def evaluate(out: Path, choice: Choice, baselines: list[Baseline], scale: Scale,
         }
     predictions = clip(factors.score(pairs.users, pairs.items), pairs.scale)
     evaluation = Evaluation(
-        winner=board.cells[place],
+        winner=leaderboard.candidates[place],
         metrics=pairs.measure(predictions),
         baselines=scores,
-        headline_metric=board.metric,
+        headline_metric=leaderboard.metric,
         train_rows=len(rows),
         test_rows=len(test),
         notes=notes,
@@ -190,7 +196,7 @@ def refit(out: Path, choice: Choice, evaluated: Step, refit: bool, scale: Scale,
     evaluation, factors, notes = grid.read_evaluation(evaluated), None, []
     if refit and evaluation.test_rows:
         rows, winner = tables.read_ratings(choice.cleaned.folder), evaluation.winner
-        if factors := training.fit_cell(
+        if factors := training.fit_candidate(
             rows, grid.read_trials(choice.planned, Trial), winner, progress.reporter(winner.iterations)
         ):
             save_ratings_model(out / "model", _finish(rows, factors, choice, scale, seed))
@@ -210,14 +216,14 @@ def report(
     """Write the HTML report."""
     from fitmill.reports import page, ratings  # matplotlib, which a reused report does not need.
 
-    board, evaluation = grid.read_leaderboard(choice.chosen), grid.read_evaluation(evaluated)
+    leaderboard, evaluation = grid.read_leaderboard(choice.chosen), grid.read_evaluation(evaluated)
     names, model = (
         [trial.name for trial in grid.read_trials(choice.planned, Trial)],
         load_ratings_model(final.folder / "model"),
     )
-    sections = ratings.build_sections(board, grid.read_curves(choice.chosen), names, evaluation, model)
-    sections.append(page.data_section(tables.read_account(choice.cleaned.folder)))
-    notes = [*grid.read_notes(choice.parts), *board.notes, *evaluation.notes, *grid.read_notes(final)]
+    sections = ratings.build_sections(leaderboard, grid.read_curves(choice.chosen), names, evaluation, model)
+    sections.append(page.data_section(tables.read_audit(choice.cleaned.folder)))
+    notes = [*grid.read_notes(choice.parts), *leaderboard.notes, *evaluation.notes, *grid.read_notes(final)]
     grid.write_report(out, page.render(title, evaluation, notes, sections, settings), notes)
 
 

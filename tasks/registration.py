@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitmill.core.account import Account
+from fitmill.core.audit import RowAudit
 from fitmill.core.errors import InputError
 from fitmill.core.promotion import Verdict, judge_challenger, judge_first, judge_size
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import PipelineSettings
+from fitmill.orchestration.step import Run, retrying
 from fitmill.reports.tables import headline, label
 from fitmill.storage.files import read_json, replacing
 from fitmill.storage.models import read_description
 from fitmill.storage.steps import Step, digest_value
-from fitmill.storage.tables import read_account, read_column
+from fitmill.storage.tables import read_audit, read_column
 from fitmill.tasks.grid import read_curves, read_evaluation, read_leaderboard, read_notes
-from fitmill.tasks.step import Run, retrying
 from fitmill.tracking import tags
 from fitmill.tracking.registry import add_version, as_markdown, log_model, promote, record_verdict
 from fitmill.tracking.versions import Version, artifact_folder, find_champion, list_versions
@@ -29,7 +29,7 @@ ScoreChampion = Callable[[Path], tuple[np.ndarray, np.ndarray]]
 """From a champion's model folder to this run's test rows: their identities, and its loss on each."""
 
 
-class Made(NamedTuple):
+class Artifacts(NamedTuple):
     """The steps that a finished flow hands over."""
 
     cleaned: Step
@@ -42,8 +42,8 @@ class Made(NamedTuple):
 @dataclass(frozen=True)
 class Outcome:
     run_id: str
-    account: Account
-    board: Leaderboard
+    audit: RowAudit
+    leaderboard: Leaderboard
     evaluation: Evaluation
     notes: list[str]
     version: Version
@@ -56,27 +56,27 @@ class Outcome:
 
 
 def register(
-    run: Run, settings: PipelineSettings, made: Made, score_champion: ScoreChampion, **sizes: int
+    run: Run, settings: PipelineSettings, artifacts: Artifacts, score_champion: ScoreChampion, **sizes: int
 ) -> Outcome:
     """Not a stored step, since its result lives in MLflow. Repeating it makes no duplicates."""
-    began, account, evaluation = (
+    began, audit, evaluation = (
         time.perf_counter(),
-        read_account(made.cleaned.folder),
-        read_evaluation(made.evaluated),
+        read_audit(artifacts.cleaned.folder),
+        read_evaluation(artifacts.evaluated),
     )
-    board, notes = read_leaderboard(made.chosen), read_notes(made.report)
+    leaderboard, notes = read_leaderboard(artifacts.chosen), read_notes(artifacts.report)
 
-    def work(inputs: Made) -> tuple[Version, str, bool]:
-        _log_results(run, made, account, board, evaluation)
+    def work(inputs: Artifacts) -> tuple[Version, str, bool]:
+        _log_results(run, artifacts, audit, leaderboard, evaluation)
         with run.workspace.lock(f"model-{settings.name}"):
-            return _register(run, settings, made, account.kept, evaluation, score_champion)
+            return _register(run, settings, artifacts, audit.kept, evaluation, score_champion)
 
-    version, verdict, is_new = retrying(work, "register", task_run_name="register")(made)
+    version, verdict, is_new = retrying(work, "register", task_run_name="register")(artifacts)
     description = "\n\n".join(map(as_markdown, [headline(evaluation), verdict, *notes]))
     run.tracked.describe(
         description, {tags.VERDICT: verdict, tags.VERSION: f"{version.name}/{version.number}"}
     )
-    report = _copy_outputs(run, settings.name, made, account)
+    report = _copy_outputs(run, settings.name, artifacts, audit)
     seconds, why = (
         time.perf_counter() - began,
         "the model is new" if is_new else "the model is registered already",
@@ -84,26 +84,26 @@ def register(
     run.record(
         Step(
             "register",
-            made.final.folder,
-            made.final.digest,
+            artifacts.final.folder,
+            artifacts.final.digest,
             "ran" if is_new else "reused",
             why,
             seconds,
             seconds,
         )
     )
-    if account.rejected:
+    if audit.rejected:
         notes = [
             *notes,
-            f"{len(account.rejected):,} rows could not be read; they are in "
+            f"{len(audit.rejected):,} rows could not be read; they are in "
             f"{report.with_suffix('.rejected.csv')}.",
         ]
     champion = find_champion(list_versions(run.workspace), settings.name)
     is_champion = bool(champion and champion.number == version.number)
     return Outcome(
         run.tracked.run_id,
-        account,
-        board,
+        audit,
+        leaderboard,
         evaluation,
         notes,
         version,
@@ -115,11 +115,11 @@ def register(
     )
 
 
-def _copy_outputs(run: Run, name: str, made: Made, account: Account) -> Path:
+def _copy_outputs(run: Run, name: str, artifacts: Artifacts, audit: RowAudit) -> Path:
     report = run.workspace.outputs / f"{name}-{run.tracked.run_id[:8]}.html"
-    copies = {report: made.report.folder / "report.html"}
-    if account.rejected:
-        copies[report.with_suffix(".rejected.csv")] = made.cleaned.folder / "rejected.csv"
+    copies = {report: artifacts.report.folder / "report.html"}
+    if audit.rejected:
+        copies[report.with_suffix(".rejected.csv")] = artifacts.cleaned.folder / "rejected.csv"
     for target, source in copies.items():
         with replacing(target) as draft:
             shutil.copyfile(source, draft)
@@ -127,14 +127,18 @@ def _copy_outputs(run: Run, name: str, made: Made, account: Account) -> Path:
     return report
 
 
-def _log_results(run: Run, made: Made, account: Account, board: Leaderboard, evaluation: Evaluation) -> None:
+def _log_results(
+    run: Run, artifacts: Artifacts, audit: RowAudit, leaderboard: Leaderboard, evaluation: Evaluation
+) -> None:
     shared = {tags.DEVICE: evaluation.device} | ({tags.LEAKY: "true"} if evaluation.leaky else {})
-    run.tracked.log_cells(board.cells, read_curves(made.chosen), made.chosen.digest, shared)
+    run.tracked.log_candidates(
+        leaderboard.candidates, read_curves(artifacts.chosen), artifacts.chosen.digest, shared
+    )
     lists = list(evaluation.lists.values())
     metrics = (
         evaluation.metrics
         | (lists[0] if lists else {})
-        | {"rows": account.kept, "test_rows": evaluation.test_rows}
+        | {"rows": audit.kept, "test_rows": evaluation.test_rows}
     )
     metrics |= {f"validation_{name}": value for name, value in evaluation.winner.validation.items()}
     metrics["training_seconds"] = sum(
@@ -151,14 +155,14 @@ def _log_results(run: Run, made: Made, account: Account, board: Leaderboard, eva
         run.tracked.client.update_run(
             run.tracked.run_id, name=f"{run.title}, {label(name)} {metrics[name]:.4f}"
         )
-    for path in (made.chosen.folder / "curves.parquet", made.evaluated.folder / "evaluation.json"):
+    for path in (artifacts.chosen.folder / "curves.parquet", artifacts.evaluated.folder / "evaluation.json"):
         run.tracked.log_file(path)
 
 
 def _register(
     run: Run,
     settings: PipelineSettings,
-    made: Made,
+    artifacts: Artifacts,
     rows: int,
     evaluation: Evaluation,
     score_champion: ScoreChampion,
@@ -166,8 +170,8 @@ def _register(
     """The model's version, the verdict on it, and whether it is new."""
     workspace, digest, folder = (
         run.workspace,
-        digest_value([made.evaluated.digest, made.final.digest]),
-        made.final.folder / "model",
+        digest_value([artifacts.evaluated.digest, artifacts.final.digest]),
+        artifacts.final.folder / "model",
     )
     pipeline, versions = read_description(folder)["pipeline"], list_versions(workspace)
     own = [version for version in versions if version.name == settings.name]
@@ -192,7 +196,7 @@ def _register(
         standing = "the champion" if version == champion else "not the champion"
         return version, f"Nothing has changed: this model is {version}, which is {standing}.", False
     if not version:
-        run.tracked.log_files(made.evaluated.folder / "evaluated", "evaluated")
+        run.tracked.log_files(artifacts.evaluated.folder / "evaluated", "evaluated")
         marks = {tags.PIPELINE: pipeline, tags.MODEL_DIGEST: digest, tags.ROWS: str(rows)}
         version = add_version(
             run.tracked, settings.name, marks | ({tags.LEAKY: "true"} if evaluation.leaky else {})
@@ -200,7 +204,7 @@ def _register(
     if version == champion:
         verdict = Verdict(True, "an earlier attempt of this run promoted it")
     else:
-        verdict = _judge(run, settings, made.evaluated, rows, version, champion, score_champion)
+        verdict = _judge(run, settings, artifacts.evaluated, rows, version, champion, score_champion)
     if verdict.promote and settings.promotion.approval == "manual":
         sentence = (
             f"{version} awaits approval with `fitmill promote {version.run_id[:8]}`, and {verdict.reason}."

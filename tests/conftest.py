@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fitmill.services.telemetry import turn_off_telemetry
+from fitmill.core.environment import turn_off_telemetry
 from harness import Shell
 
 turn_off_telemetry()

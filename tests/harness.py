@@ -15,13 +15,13 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError
+from fitmill.core.raw import RawTable
+from fitmill.orchestration.daemons import Daemon
 from fitmill.ratings import names
 from fitmill.ratings.cleaning import clean
 from fitmill.ratings.settings import DataSettings
-from fitmill.services.daemons import Daemon
-from fitmill.storage.reading import read_cells
+from fitmill.reading.files import read_raw_table
 from fitmill.storage.workspace import Workspace
 
 ROOT = Path(__file__).parent.parent
@@ -190,11 +190,11 @@ def is_up(url):
 
 def read_ratings(path, **options):
     settings = DataSettings.parse(options)
-    return clean(read_cells(path, settings, names.KNOWN), settings)
+    return clean(read_raw_table(path, settings, names.KNOWN), settings)
 
 
 def as_ratings(frame):
-    return clean(Cells.from_frame(frame), DataSettings(missing=[])).ratings
+    return clean(RawTable.from_frame(frame), DataSettings(missing=[])).ratings
 
 
 def triples(ratings):

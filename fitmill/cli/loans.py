@@ -35,15 +35,15 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
     """Account for every row, and show which columns are used and why. Starts no service."""
     from fitmill.cli.results import show_check
     from fitmill.core.errors import InputError, name_some
-    from fitmill.loans import cleaning, columns
-    from fitmill.loans.screening import refuse_giveaways
+    from fitmill.loans.data import cleaning, columns
+    from fitmill.loans.data.leakage import check_for_leakage
+    from fitmill.reading.files import read_raw_table
     from fitmill.reports.terminal import print_table
-    from fitmill.storage.reading import read_cells
 
     settings = _settings(options)
     label, chosen = settings.label, settings.columns
     files = [
-        read_cells(
+        read_raw_table(
             path,
             settings.data,
             columns.known_names(label),
@@ -52,27 +52,27 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
         for path in data
     ]
     cleaned = cleaning.clean(files, settings.task, label, chosen, settings.data.max_rejected)
-    loans, account, choice, target = cleaned
+    loans, audit, choice, target = cleaned
     try:
-        cleaning.require_trainable(cleaned, name_some(cells.source for cells in files))
+        cleaning.require_trainable(cleaned, name_some(raw.source for raw in files))
         if not chosen.leaky:
-            refuse_giveaways(
+            check_for_leakage(
                 loans,
-                ~loans.facts["given_test"].to_numpy(),
+                ~loans.metadata["given_test"].to_numpy(),
                 choice.schema.features,
                 target.task,
                 chosen.include,
             )
     except InputError as refusal:
-        account.notes.append(f"Training would stop. {refusal}")
+        audit.notes.append(f"Training would stop. {refusal}")
     table, facts = cleaning.explain_columns(cleaned), {}
     if target.task == "binary" and len(loans):
         facts = {"bad": int(loans.labels.sum()), "bad_rate": float(loans.labels.mean(dtype=float))}
-        account.notes.append(
+        audit.notes.append(
             f"{facts['bad']:,} kept loans ({facts['bad_rate']:.1%}) are bad: {target.column} is "
             f"{' or '.join(target.bad)}."
         )
-    show_check(options.open(), data[0], account, facts | {"columns": records(table)}, as_json)
+    show_check(options.open(), data[0], audit, facts | {"columns": records(table)}, as_json)
     if not as_json:
         grouped = table.groupby(["used", "why"], sort=False)["column"].agg(", ".join).reset_index()
         print_table(
@@ -111,8 +111,8 @@ def score(
     settings = _settings(options)
     if out:
         check_destination(out, options.open().raw, [data])
-    opened, version, cells = open_loan_model(options.open(), data, settings, model)
-    table, notes = score_file(opened, cells, settings.data)
+    opened, version, raw = open_loan_model(options.open(), data, settings, model)
+    table, notes = score_file(opened, raw, settings.data)
     deliver([table], notes, version, out, as_json)
 
 
@@ -128,8 +128,8 @@ def monitor(
     from fitmill.tasks.batch import open_loan_model
 
     settings = _settings(options)
-    opened, version, cells = open_loan_model(options.open(), data, settings, model)
-    drift = monitor_file(opened, cells, settings.data)
+    opened, version, raw = open_loan_model(options.open(), data, settings, model)
+    drift = monitor_file(opened, raw, settings.data)
     if as_json:
         print_json(
             drift._asdict()

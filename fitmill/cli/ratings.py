@@ -38,16 +38,16 @@ def check(data: Path, /, *, as_json: AsJson = False, options: Configured = DEFAU
     from fitmill.cli.results import show_check
     from fitmill.ratings import names
     from fitmill.ratings.cleaning import clean
-    from fitmill.storage.reading import read_cells
+    from fitmill.reading.files import read_raw_table
 
     settings = _settings(options)
-    ratings, account, _ = clean(read_cells(data, settings.data, names.KNOWN), settings.data)
+    ratings, audit, _ = clean(read_raw_table(data, settings.data, names.KNOWN), settings.data)
     users, items, (low, high) = len(ratings.user_ids), len(ratings.item_ids), ratings.scale
-    account.notes.append(
+    audit.notes.append(
         f"{users:,} users, {items:,} items; ratings from {low:g} to {high:g}, with mean {ratings.mean:.3f}."
     )
     facts = {"users": users, "items": items, "scale": [low, high], "mean": round(ratings.mean, 6)}
-    show_check(options.open(), data, account, facts, as_json)
+    show_check(options.open(), data, audit, facts, as_json)
 
 
 @app.command
@@ -110,7 +110,7 @@ def recommend(
     from fitmill.cli.results import deliver
     from fitmill.ratings import names
     from fitmill.ratings.queries import read_newcomers
-    from fitmill.storage.reading import read_cells
+    from fitmill.reading.files import read_raw_table
     from fitmill.tasks.batch import open_ratings_model
 
     if sum(map(bool, (user, everyone, ratings))) != 1:
@@ -119,7 +119,7 @@ def recommend(
     with open_ratings_model(options.open(), settings.name, model) as (opened, version):
         opened = _with_titles(opened, items)
         if ratings:
-            newcomers = read_newcomers(read_cells(ratings, settings.data, names.KNOWN), settings.data)
+            newcomers = read_newcomers(read_raw_table(ratings, settings.data, names.KNOWN), settings.data)
             lists = [opened.recommend_new(rated, n, name) for name, rated in newcomers.items()]
             unknown = dict.fromkeys(item for _, strangers in lists for item in strangers)
             notes = [

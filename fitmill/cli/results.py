@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from fitmill.cli.options import print_json, records
-from fitmill.core.account import Account
+from fitmill.core.audit import RowAudit
 from fitmill.reports.progress import say
-from fitmill.reports.tables import account_table
+from fitmill.reports.tables import audit_table
 from fitmill.reports.terminal import print_line, print_table
 from fitmill.storage.output import write_output, write_rejected
 from fitmill.storage.workspace import Workspace
@@ -17,19 +17,19 @@ from fitmill.tracking.versions import Version
 
 
 def show_check(
-    workspace: Workspace, source: Path, account: Account, facts: dict[str, Any], as_json: bool
+    workspace: Workspace, source: Path, audit: RowAudit, facts: dict[str, Any], as_json: bool
 ) -> None:
     """The account of a file's rows. Those that could not be read go to a file."""
-    notes, rejected = list(account.notes), None
-    if account.rejected:
+    notes, rejected = list(audit.notes), None
+    if audit.rejected:
         rejected = workspace.outputs / f"{source.name}.rejected.csv"
-        write_rejected(rejected, account)
+        write_rejected(rejected, audit)
         notes.append(f"The rows that could not be read are in {rejected}, with their lines and reasons.")
     if as_json:
-        print_json({"rows": account.rows(), **facts, "notes": notes, "rejected": rejected})
+        print_json({"rows": audit.rows(), **facts, "notes": notes, "rejected": rejected})
     else:
         print_line("\n".join(notes) + "\n")
-        print_table(account_table(account))
+        print_table(audit_table(audit))
 
 
 def deliver(

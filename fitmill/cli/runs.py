@@ -57,7 +57,7 @@ def rerun(
     from uuid import UUID
 
     from fitmill.cli import training
-    from fitmill.flows.job import Job, Pipeline
+    from fitmill.orchestration.job import Job, Pipeline
     from fitmill.tracking import database
 
     workspace = place.open()

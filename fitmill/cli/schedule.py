@@ -81,9 +81,9 @@ def add(
         check_destination(out, workspace.raw, data)
         parameters |= {"action": action, "out": workspace.portable(out), "model": model, "n": n}
     with training.services(workspace):
-        from fitmill.flows import schedules
         from fitmill.flows.scoring import score
-        from fitmill.services.daemons import Daemon
+        from fitmill.orchestration import schedules
+        from fitmill.orchestration.daemons import Daemon
 
         timing, does = (
             schedules.parse_timing(cron, every, timezone),
@@ -102,7 +102,7 @@ def schedules_table(workspace: "Workspace") -> "pd.DataFrame":
     """Call inside `services`."""
     import pandas as pd
 
-    from fitmill.flows.schedules import Schedule, list_schedules
+    from fitmill.orchestration.schedules import Schedule, list_schedules
 
     rows = [
         item._asdict() | {"next_run": item.next_run and f"{item.next_run.astimezone():%Y-%m-%d %H:%M:%S %Z}"}
@@ -130,7 +130,7 @@ def _change(name: str, place: Place, change: Literal["Paused", "Resumed", "Remov
     from fitmill.cli.training import services
 
     with services(workspace := place.open()):
-        from fitmill.flows import schedules
+        from fitmill.orchestration import schedules
 
         schedules.remove(workspace, name) if change == "Removed" else schedules.set_paused(
             workspace, name, change == "Paused"
@@ -163,9 +163,9 @@ def run(*, place: Place = HERE) -> None:
     It replaces a worker that is running.
     """
     from fitmill.cli.training import services
+    from fitmill.orchestration.daemons import Daemon
     from fitmill.reports.progress import say
-    from fitmill.services.daemons import Daemon
-    from fitmill.services.processes import Process
+    from fitmill.storage.processes import Process
 
     workspace = place.open()
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "2")
@@ -173,7 +173,7 @@ def run(*, place: Place = HERE) -> None:
     if (earlier := daemon.running()) and earlier.process.pid != os.getpid():
         daemon.stop()
     with services(workspace):
-        from fitmill.flows.worker import work
+        from fitmill.orchestration.worker import work
 
         daemon.record(Process.of())
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -18,10 +18,10 @@ def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
 
     from fitmill.cli.schedule import schedules_table
     from fitmill.cli.training import services
+    from fitmill.orchestration.daemons import Daemon
+    from fitmill.orchestration.prefect_server import team_url, ui_url
     from fitmill.reports.tables import label
     from fitmill.reports.terminal import print_line, print_table
-    from fitmill.services.daemons import Daemon
-    from fitmill.services.prefect_server import team_url, ui_url
     from fitmill.tracking import database
     from fitmill.tracking.versions import CHAMPION, list_versions
 
@@ -85,8 +85,8 @@ def ui(
     import webbrowser
 
     from fitmill.cli.training import services
-    from fitmill.services.daemons import Daemon
-    from fitmill.services.prefect_server import secret_file, team_url, ui_url
+    from fitmill.orchestration.daemons import Daemon
+    from fitmill.orchestration.prefect_server import secret_file, team_url, ui_url
     from fitmill.storage.workspace import VARIABLE
     from fitmill.tracking import database
 
@@ -115,7 +115,7 @@ def ui(
 
 def stop(*, place: Place = HERE) -> None:
     """Stop this workspace's servers and its worker."""
-    from fitmill.services.daemons import Daemon, list_leases
+    from fitmill.orchestration.daemons import Daemon, list_leases
 
     workspace = place.open()
     stopped = [name for name in _DAEMONS[:-1] if Daemon(workspace, name).stop()]

@@ -11,7 +11,7 @@ from fitmill.cli.options import HERE, AsJson, Place, print_json
 def demo(*, as_json: AsJson = False, place: Place = HERE) -> None:
     """Run both flows, offline, on generated samples."""
     from fitmill.cli import training
-    from fitmill.flows.job import Job, Pipeline
+    from fitmill.orchestration.job import Job, Pipeline
     from fitmill.reports.progress import say
 
     workspace, outcomes = place.open(), {}

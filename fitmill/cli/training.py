@@ -11,11 +11,11 @@ from uuid import UUID
 
 from fitmill.cli.options import Configured, print_json
 from fitmill.core.settings import PipelineSettings
-from fitmill.flows.job import Job, Pipeline
+from fitmill.orchestration.job import Job, Pipeline
+from fitmill.orchestration.prefect_server import ui_url, use_prefect, wait_for_prefect
+from fitmill.reading.unpacking import require_file
 from fitmill.reports.progress import say, showing_bars
-from fitmill.services.prefect_server import ui_url, use_prefect, wait_for_prefect
 from fitmill.storage.steps import hash_ahead
-from fitmill.storage.unpacking import require_file
 from fitmill.storage.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def services(
                 f"Starting this workspace's Prefect server at {ui_url()}. It ends when idle, or with "
                 "`fitmill stop`."
             )
-        from fitmill.flows.recovery import close_dead
+        from fitmill.orchestration.recovery import close_dead
         from fitmill.tracking.database import connect
 
         if pipeline:
@@ -81,7 +81,7 @@ def services(
 
 def run_job(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | None = None) -> "Outcome":
     """Call inside `services`."""
-    from fitmill.flows.launch import launch
+    from fitmill.orchestration.launch import launch
 
     with showing_bars():
         return launch(workspace, training_flow(pipeline), job, again)
@@ -112,7 +112,7 @@ def describe_outcome(outcome: "Outcome") -> dict[str, Any]:
     evaluation = outcome.evaluation
     return {
         "run_id": outcome.run_id,
-        "rows": outcome.account.rows(),
+        "rows": outcome.audit.rows(),
         **outcome.sizes,
         "metrics": evaluation.metrics | next(iter(evaluation.lists.values()), {}),
         "baselines": evaluation.baselines,
@@ -120,7 +120,10 @@ def describe_outcome(outcome: "Outcome") -> dict[str, Any]:
         "device": evaluation.device,
         "leaky": evaluation.leaky,
         "winner": evaluation.winner.name,
-        "cells": [asdict(cell) | {"diverged": cell.diverged} for cell in outcome.board.cells],
+        "cells": [
+            asdict(candidate) | {"diverged": candidate.diverged}
+            for candidate in outcome.leaderboard.candidates
+        ],
         "model": {
             "name": outcome.version.name,
             "version": outcome.version.number,
@@ -141,9 +144,9 @@ def show_outcome(outcome: "Outcome", as_json: bool) -> None:
     if as_json:
         print_json(describe_outcome(outcome))
         return
-    account = outcome.account
-    print_line(f"\nKept {account.kept:,} of {account.read:,} rows{account.mention_dropped()}.")
-    print_training(outcome.board, outcome.evaluation)
+    audit = outcome.audit
+    print_line(f"\nKept {audit.kept:,} of {audit.read:,} rows{audit.mention_dropped()}.")
+    print_training(outcome.leaderboard, outcome.evaluation)
     print_line()
     for note in outcome.notes:
         print_line(f"- {note}")

@@ -1,1 +1,1 @@
-"""What the logic of both pipelines stands on: cells, settings, splits and comparisons."""
+"""What the pipelines share: raw tables, settings, splits, grids, metrics' directions and promotion."""

@@ -8,7 +8,7 @@ from fitmill.core.errors import TrainingError
 
 
 @dataclass(frozen=True)
-class Cell:
+class Candidate:
     """One combination of settings and how it did."""
 
     name: str
@@ -28,20 +28,22 @@ class Cell:
         return self.objective is None
 
 
-def name_cell(kind: str, parameters: Mapping[str, Any]) -> str:
+def name_candidate(kind: str, parameters: Mapping[str, Any]) -> str:
     """A telling name, such as `sgd learning_rate=0.1 iterations=20`."""
     return " ".join([kind, *(f"{key}={value}" for key, value in parameters.items())])
 
 
-def rank_cells(cells: Iterable[Cell], metric: str, advice: str, *, higher_wins: bool = False) -> list[Cell]:
+def rank_candidates(
+    candidates: Iterable[Candidate], metric: str, advice: str, *, higher_wins: bool = False
+) -> list[Candidate]:
     """Best first by a validation metric, or by the objective without validation rows; diverged last."""
 
-    def badness(cell: Cell) -> tuple[int, float]:
-        if metric in cell.validation and not cell.diverged:
-            return 0, -cell.validation[metric] if higher_wins else cell.validation[metric]
-        return (2, 0.0) if cell.objective is None else (1, cell.objective)
+    def badness(candidate: Candidate) -> tuple[int, float]:
+        if metric in candidate.validation and not candidate.diverged:
+            return 0, -candidate.validation[metric] if higher_wins else candidate.validation[metric]
+        return (2, 0.0) if candidate.objective is None else (1, candidate.objective)
 
-    ranked = sorted(cells, key=badness)
+    ranked = sorted(candidates, key=badness)
     if ranked[0].diverged:
         raise TrainingError(f"Training diverged in every cell of the grid. {advice}")
     return ranked

@@ -11,6 +11,9 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+BATCH_ROWS = 2**18
+"""Rows at a time, where a whole column's temporary copies would take too much memory."""
+
 Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 

@@ -1,20 +1,20 @@
 """What a training run found, in the same shape for both pipelines."""
 
-from fitmill.core.grid import Cell
+from fitmill.core.grid import Candidate
 from fitmill.core.settings import Settings
 
 Metrics = dict[str, float]
 
 
 class Leaderboard(Settings):
-    cells: list[Cell]
+    candidates: list[Candidate]
     """Best first."""
     metric: str
     notes: list[str]
 
 
 class Evaluation(Settings):
-    winner: Cell
+    winner: Candidate
     metrics: Metrics
     """The winner's, on the test rows."""
     baselines: dict[str, Metrics]

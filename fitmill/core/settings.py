@@ -91,10 +91,12 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def check_grid_size(*axes: list[Any] | None) -> None:
-    """Refuse a grid with too many cells."""
-    cells = math.prod(len(axis) for axis in axes if axis)
-    if cells > limits.GRID_CELLS:
-        raise ValueError(f"The grid has {cells:,} cells; the limit is {limits.GRID_CELLS}. Shorten a list.")
+    """Refuse a grid with too many candidates."""
+    candidates = math.prod(len(axis) for axis in axes if axis)
+    if candidates > limits.GRID_CANDIDATES:
+        raise ValueError(
+            f"The grid has {candidates:,} candidates; the limit is {limits.GRID_CANDIDATES}. Shorten a list."
+        )
 
 
 def expand_grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from fitmill.core.parallel import batches
 
 
 @lru_cache(4096)
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     """A name without its case, spaces and punctuation, so that `User-ID` equals `user_id`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 

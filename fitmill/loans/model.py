@@ -10,14 +10,14 @@ import xgboost
 
 from fitmill.core.errors import TrainingError
 from fitmill.core.settings import Settings
-from fitmill.core.text import fold
-from fitmill.loans.calibration import Calibration, sigmoid
-from fitmill.loans.columns import Feature, Schema
-from fitmill.loans.encoder import Encoder
-from fitmill.loans.labels import Target
-from fitmill.loans.matrix import predict_outputs
-from fitmill.loans.monitoring import Distribution
-from fitmill.loans.training import ADVICE
+from fitmill.core.text import normalize_name
+from fitmill.loans.boosting.calibration import Calibration, sigmoid
+from fitmill.loans.boosting.matrix import predict_outputs
+from fitmill.loans.boosting.training import ADVICE
+from fitmill.loans.data.columns import Feature, Schema
+from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.labels import Target
+from fitmill.loans.evaluation.monitoring import Distribution
 
 BANDS = ("very low", "low", "medium", "high", "very high")
 REFERENCE_ROWS = 50_000
@@ -87,11 +87,13 @@ class LoanModel:
     def wanted(self) -> set[str]:
         """The folded names of the columns that scoring reads."""
         schema, inputs = self.card.columns, (name for feature in self.needed for name in feature.columns)
-        return {fold(name) for name in (*inputs, schema.id_column or "id", schema.date_column) if name}
+        return {
+            normalize_name(name) for name in (*inputs, schema.id_column or "id", schema.date_column) if name
+        }
 
     def choose_columns(self, names: list[str]) -> list[str]:
         """Those that scoring reads, and the first, which shows what is a row."""
-        return [name for name in names if fold(name) in self.wanted or name == names[0]]
+        return [name for name in names if normalize_name(name) in self.wanted or name == names[0]]
 
 
 def as_score(predictions: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fitmill.loans.calibration import sigmoid
+from fitmill.loans.boosting.calibration import sigmoid
 
 _PURPOSES = {
     "debt_consolidation": 0,

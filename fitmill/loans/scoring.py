@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitmill.core.account import Sieve, show_rows
-from fitmill.core.cells import Cells
+from fitmill.core.audit import RowFilter, show_rows
 from fitmill.core.errors import name_some
-from fitmill.loans.features import build_features, read_months, require_columns, to_month
+from fitmill.core.raw import RawTable
+from fitmill.loans.boosting.reasons import give_reasons
+from fitmill.loans.data.features import build_features, read_months, require_columns, to_month
+from fitmill.loans.data.filtering import identify
+from fitmill.loans.evaluation.monitoring import compare_all
 from fitmill.loans.model import BANDS, LoanModel, as_score
-from fitmill.loans.monitoring import compare_all
-from fitmill.loans.reasons import give_reasons
 from fitmill.loans.settings import LoanFileSettings
-from fitmill.loans.sifting import identify
 
 LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
 
@@ -26,34 +26,34 @@ class Prepared(NamedTuple):
     notes: list[str]
 
 
-def prepare_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> Prepared:
+def prepare_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Prepared:
     """Training's own preparation. A loan without an issue date is taken to be applied for this month."""
-    card, notes = model.card, [LEAKY] * model.card.leaky + cells.cautions
-    cells.refuse_malformed()
-    require_columns(cells, model.needed, settings.absent)
-    issued, undated = np.zeros(len(cells), np.float32), np.zeros(len(cells), bool)
+    card, notes = model.card, [LEAKY] * model.card.leaky + raw.cautions
+    raw.refuse_malformed()
+    require_columns(raw, model.needed, settings.absent)
+    issued, undated = np.zeros(len(raw), np.float32), np.zeros(len(raw), bool)
     if any(feature.kind == "history" for feature in model.needed):
-        issued, undated = read_months(cells, card.columns.date_column)
+        issued, undated = read_months(raw, card.columns.date_column)
     if count := int((np.isnan(issued) & ~undated).sum()):
         notes.append(
             f"{count:,} loans have no {card.columns.date_column}, so their credit history is counted to "
             "today."
         )
-    features, unreadable = build_features(cells, card.columns, np.nan_to_num(issued, nan=to_month("today")))
-    needed = {cells.find([column]) for feature in model.needed for column in feature.columns}
+    features, unreadable = build_features(raw, card.columns, np.nan_to_num(issued, nan=to_month("today")))
+    needed = {raw.find([column]) for feature in model.needed for column in feature.columns}
     unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
     if undated.any():
-        unreadable[cells.require(card.columns.date_column or "", "columns.date")] = undated
-    sieve, faults = (
-        Sieve(cells, cells.lines, settings.max_rejected),
+        unreadable[raw.require(card.columns.date_column or "", "columns.date")] = undated
+    row_filter, faults = (
+        RowFilter(raw, raw.lines, settings.max_rejected),
         pd.Series(index=features.index, dtype="str"),
     )
     for name, rows in unreadable.items():
-        sieve.reject(rows, f"{name} cannot be read", show_rows(cells, [name]))
+        row_filter.reject(rows, f"{name} cannot be read", show_rows(raw, [name]))
         faults[rows] = f"not scored: {name} cannot be read"
-    if rejected := sieve.account.rejected:
+    if rejected := row_filter.audit.rejected:
         notes.append(
-            f"{len(rejected):,} loans are not scored ({sieve.account.explain_dropped()}): line "
+            f"{len(rejected):,} loans are not scored ({row_filter.audit.explain_dropped()}): line "
             f"{name_some(row.line for row in rejected)}."
         )
     unseen = card.encoder.count_unseen(features)
@@ -66,14 +66,14 @@ def prepare_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> 
     return Prepared(card.encoder.code(features), faults, unseen, notes)
 
 
-def score_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> tuple[pd.DataFrame, list[str]]:
+def score_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> tuple[pd.DataFrame, list[str]]:
     """A row per loan, in the file's order, and what the user should know. Without ids, rows count from 1."""
-    card, prepared = model.card, prepare_file(model, cells, settings)
+    card, prepared = model.card, prepare_file(model, raw, settings)
     predictions = model.predict_coded(prepared.coded)
-    id_column = cells.find([card.columns.id_column or "id"])
-    ids = cells.text(id_column) if id_column else pd.Series([], dtype="str")
+    id_column = raw.find([card.columns.id_column or "id"])
+    ids = raw.text(id_column) if id_column else pd.Series([], dtype="str")
     table = pd.DataFrame(
-        {"id": ids if ids.notna().any() else pd.Series(np.arange(len(cells)) + 1).astype("str")}
+        {"id": ids if ids.notna().any() else pd.Series(np.arange(len(raw)) + 1).astype("str")}
     )
     if card.target.task == "binary":
         table["probability"] = predictions
@@ -93,12 +93,12 @@ def score_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> tu
     return (table.assign(warning="leaky model") if card.leaky else table), prepared.notes
 
 
-def predict_and_identify(model: LoanModel, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+def predict_and_identify(model: LoanModel, raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
     """Each row's prediction, and the identity that it would have had in this model's training."""
     schema = model.card.columns
-    require_columns(cells, model.needed, [])
-    features, _ = build_features(cells, schema, read_months(cells, schema.date_column)[0])
-    return model.predict(features), identify(cells, schema, features)[0]
+    require_columns(raw, model.needed, [])
+    features, _ = build_features(raw, schema, read_months(raw, schema.date_column)[0])
+    return model.predict(features), identify(raw, schema, features)[0]
 
 
 class Drift(NamedTuple):
@@ -110,8 +110,8 @@ class Drift(NamedTuple):
     notes: list[str]
 
 
-def monitor_file(model: LoanModel, cells: Cells, settings: LoanFileSettings) -> Drift:
-    card, prepared = model.card, prepare_file(model, cells, settings)
+def monitor_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Drift:
+    card, prepared = model.card, prepare_file(model, raw, settings)
     coded = prepared.coded[prepared.faults.isna()]
     assert card.score_reference, "A finished model has a reference."
     score = card.score_reference.compare(as_score(model.predict_coded(coded)))

@@ -17,7 +17,7 @@ from fitmill.core.settings import (
     SplitSettings,
     check_grid_size,
 )
-from fitmill.loans.parameters import TASKS, Task, check_parameters, grid_axes
+from fitmill.loans.boosting.parameters import TASKS, Task, check_parameters, grid_axes
 
 Baseline = Literal["sub_grade", "logistic", "forest"]
 Text = Annotated[str, BeforeValidator(str)]

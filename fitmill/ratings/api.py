@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from fitmill.core.cells import Cells
-from fitmill.core.grid import Cell, rank_cells
+from fitmill.core.grid import Candidate, rank_candidates
+from fitmill.core.raw import RawTable
 from fitmill.ratings.cleaning import clean
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.model import RatingsModel
@@ -25,10 +25,10 @@ def fit(frame: pd.DataFrame, *, ranking: bool | None = None, **options: Any) -> 
     for lists; it is on by default for `algorithm="auto"`.
     """
     settings = _settings(options)
-    ratings, _, titles = clean(Cells.from_frame(frame), settings.data)
+    ratings, _, titles = clean(RawTable.from_frame(frame), settings.data)
     ranking = settings.model.algorithm == "auto" if ranking is None else ranking
     trials, _ = plan_trials(ratings, settings.model, settings.seed, validated=True)
-    ranked, ranker_name = [Cell("", {}, trials[0].iterations[-1], objective=0.0)], None
+    ranked, ranker_name = [Candidate("", {}, trials[0].iterations[-1], objective=0.0)], None
     if len(trials) > 1 or len(trials[0].iterations) > 1 or settings.model.early_stopping or ranking:
         trials, ranked, ranker_name = _choose(ratings, settings, ranking)
     factors, _ = fit_best(ratings, trials, ranked)
@@ -51,7 +51,7 @@ def _settings(options: dict[str, Any]) -> RatingsSettings:
 
 def _choose(
     ratings: Ratings, settings: RatingsSettings, ranking: bool
-) -> tuple[list[Trial], list[Cell], str | None]:
+) -> tuple[list[Trial], list[Candidate], str | None]:
     """The trials, their cells from best to worst, and the best ranker's name."""
     parts = split_ratings(ratings, settings.split, settings.seed)
     folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings.split).values()]
@@ -59,15 +59,17 @@ def _choose(
     inputs = [
         (train.centered() if settings.model.center else train, validation) for train, validation in folds
     ]
-    cells, last_factors = [], []
+    candidates, last_factors = [], []
     for number, trial in enumerate(trials):
         fits = [
             run_trial(train, trial, held, metric=settings.metric, scale=settings.data.scale)
             for train, held in inputs
         ]
-        cells += [replace(cell, trial=number) for cell in merge_folds([fit.cells for fit in fits])]
+        candidates += [
+            replace(candidate, trial=number) for candidate in merge_folds([fit.candidates for fit in fits])
+        ]
         last_factors.append(fits[-1].factors)
-    ranked = rank_cells(cells, settings.metric, ADVICE)
+    ranked = rank_candidates(candidates, settings.metric, ADVICE)
     if not ranking:
         return trials, ranked, None
     return (

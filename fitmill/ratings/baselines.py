@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitmill.core.parallel import batches, map_threads
-from fitmill.ratings.data import BATCH_ROWS, Ratings
+from fitmill.core.parallel import BATCH_ROWS, batches, map_threads
+from fitmill.ratings.data import Ratings
 from fitmill.ratings.kernels.selection import predict_from_neighbours
 from fitmill.ratings.settings import Baseline
 from fitmill.ratings.training import run_trial

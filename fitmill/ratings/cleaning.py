@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fitmill.core.account import Account, Sieve, show_rows
-from fitmill.core.cells import Cells
+from fitmill.core.audit import RowAudit, RowFilter, show_rows
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import batches, map_threads
+from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_ids, loosen, to_text
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.long import find_long_columns, looks_long
@@ -25,7 +25,7 @@ IN_TURN_ROWS = 20_000_000
 
 class Cleaned(NamedTuple):
     ratings: Ratings
-    account: Account
+    audit: RowAudit
     titles: pd.Series | None
     """By item id."""
 
@@ -43,27 +43,29 @@ class _Melted:
     has_blanks: bool = False
 
 
-def clean(cells: Cells, settings: DataSettings) -> Cleaned:
-    melted = _read_long(cells, settings) if looks_long(cells, settings) else _melt(cells, settings)
+def clean(raw: RawTable, settings: DataSettings) -> Cleaned:
+    melted = _read_long(raw, settings) if looks_long(raw, settings) else _melt(raw, settings)
     ratings = melted.ratings
-    sieve = Sieve(cells, melted.lines, settings.max_rejected)
-    sieve.account.notes += [*melted.notes, *_note_lookalikes(ratings)]
-    sieve.reject(melted.unreadable, "rating is not a number", melted.show)
-    sieve.drop(np.isnan(ratings.values), "no rating")
-    sieve.reject((ratings.user_index | ratings.item_index) < 0, "no user or no item", melted.show)
-    source, lines, has_blanks, titles = cells.source, melted.lines, melted.has_blanks, melted.titles
-    del cells, melted  # The text is twice the size of the ratings, and is not needed from here on.
+    row_filter = RowFilter(raw, melted.lines, settings.max_rejected)
+    row_filter.audit.notes += [*melted.notes, *_note_lookalikes(ratings)]
+    row_filter.reject(melted.unreadable, "rating is not a number", melted.show)
+    row_filter.drop(np.isnan(ratings.values), "no rating")
+    row_filter.reject((ratings.user_index | ratings.item_index) < 0, "no user or no item", melted.show)
+    source, lines, has_blanks, titles = raw.source, melted.lines, melted.has_blanks, melted.titles
+    del raw, melted  # The text is twice the size of the ratings, and is not needed from here on.
     if len(ratings) > IN_TURN_ROWS:
         pa.default_memory_pool().release_unused()
     if settings.missing:
-        sieve.drop(np.isin(ratings.values, np.array(settings.missing, np.float32)), "marked as not rated")
-    kept = slice(None) if sieve.keep.all() else sieve.keep
+        row_filter.drop(
+            np.isin(ratings.values, np.array(settings.missing, np.float32)), "marked as not rated"
+        )
+    kept = slice(None) if row_filter.keep.all() else row_filter.keep
     check_values(ratings.values[kept], lines[kept], source, settings, has_blanks)
-    sieve.drop(_superseded(ratings, sieve.keep), "replaced by a later rating")
-    if not sieve.account.kept:
-        raise InputError(f"{source} holds no ratings{sieve.account.mention_dropped()}.")
-    whole = sieve.keep.all() and not has_blanks
-    return Cleaned(ratings if whole else ratings.select(sieve.keep), sieve.account, titles)
+    row_filter.drop(_superseded(ratings, row_filter.keep), "replaced by a later rating")
+    if not row_filter.audit.kept:
+        raise InputError(f"{source} holds no ratings{row_filter.audit.mention_dropped()}.")
+    whole = row_filter.keep.all() and not has_blanks
+    return Cleaned(ratings if whole else ratings.select(row_filter.keep), row_filter.audit, titles)
 
 
 def _note_lookalikes(ratings: Ratings) -> Iterator[str]:
@@ -73,14 +75,14 @@ def _note_lookalikes(ratings: Ratings) -> Iterator[str]:
             yield f"{role} whose ids differ only in letter case, width or a period are kept apart: {listed}."
 
 
-def _read_long(cells: Cells, settings: DataSettings) -> _Melted:
-    columns = find_long_columns(cells, settings)
+def _read_long(raw: RawTable, settings: DataSettings) -> _Melted:
+    columns = find_long_columns(raw, settings)
 
-    values, unreadable = _narrow(*cells.numbers(columns.rating))
+    values, unreadable = _narrow(*raw.numbers(columns.rating))
     readers: list[Callable[[], tuple]] = [
-        lambda: factorize_ids(cells.table[columns.user]),
-        lambda: factorize_ids(cells.table[columns.item]),
-        lambda: _read_times(cells, columns.time),
+        lambda: factorize_ids(raw.table[columns.user]),
+        lambda: factorize_ids(raw.table[columns.item]),
+        lambda: _read_times(raw, columns.time),
     ]
 
     def in_turn(read: Callable[[], tuple]) -> tuple:
@@ -88,18 +90,16 @@ def _read_long(cells: Cells, settings: DataSettings) -> _Melted:
         return read()
 
     read = (
-        list(map(in_turn, readers))
-        if len(cells) > IN_TURN_ROWS
-        else map_threads(lambda read: read(), readers)
+        list(map(in_turn, readers)) if len(raw) > IN_TURN_ROWS else map_threads(lambda read: read(), readers)
     )
     (users, user_ids), (items, item_ids), (times, notes) = read
     roles = ", ".join(f"{role} in column {name}" for role, name in columns._asdict().items() if name)
     titles = None
     if columns.title:
         first = pd.Series(items).drop_duplicates().loc[lambda index: index >= 0]
-        titles = to_text(cells.table[columns.title].take(first.index.to_numpy())).set_axis(item_ids[first])
-    ratings, show = Ratings(user_ids, item_ids, users, items, values, times), show_rows(cells, columns[:3])
-    return _Melted(ratings, cells.lines, unreadable, show, [f"A rating per row: {roles}.", *notes], titles)
+        titles = to_text(raw.table[columns.title].take(first.index.to_numpy())).set_axis(item_ids[first])
+    ratings, show = Ratings(user_ids, item_ids, users, items, values, times), show_rows(raw, columns[:3])
+    return _Melted(ratings, raw.lines, unreadable, show, [f"A rating per row: {roles}.", *notes], titles)
 
 
 def _narrow(values: np.ndarray, unreadable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,38 +109,36 @@ def _narrow(values: np.ndarray, unreadable: np.ndarray) -> tuple[np.ndarray, np.
     return narrow, unreadable | np.isinf(narrow)
 
 
-def _read_times(cells: Cells, name: str | None) -> tuple[np.ndarray | None, list[str]]:
+def _read_times(raw: RawTable, name: str | None) -> tuple[np.ndarray | None, list[str]]:
     """Only their order matters, so plain numbers of any unit serve as they are."""
     if name is None:
         return None, []
-    numbers, others = cells.head(200).numbers(name)
+    numbers, others = raw.head(200).numbers(name)
     if others.sum() <= (~np.isnan(numbers)).sum():
-        times, unreadable = cells.numbers(name)
+        times, unreadable = raw.numbers(name)
     else:
-        dates, unreadable = cells.dates(name)
+        dates, unreadable = raw.dates(name)
         times = np.where(np.isnat(dates), np.nan, dates.view(np.int64))
     if unreadable.any():
-        place = f"{unreadable.sum():,} times (first on line {cells.lines[np.argmax(unreadable)]})"
+        place = f"{unreadable.sum():,} times (first on line {raw.lines[np.argmax(unreadable)]})"
         return times, [f"{place} cannot be read; those ratings count as the earliest."]
     return times, []
 
 
-def _melt(cells: Cells, settings: DataSettings) -> _Melted:
-    sheet = find_sheet(cells, settings)
-    labels = (
-        cells.table[sheet.id_column] if sheet.id_column else pa.chunked_array([np.arange(len(cells)) + 1])
-    )
+def _melt(raw: RawTable, settings: DataSettings) -> _Melted:
+    sheet = find_sheet(raw, settings)
+    labels = raw.table[sheet.id_column] if sheet.id_column else pa.chunked_array([np.arange(len(raw)) + 1])
     row_index, row_ids = factorize_ids(labels)
     pieces = []
     for position, name in enumerate(sheet.columns):
-        values, unreadable = _narrow(*cells.numbers(name))
+        values, unreadable = _narrow(*raw.numbers(name))
         rows = np.flatnonzero(~np.isnan(values) | unreadable).astype(np.int32)
         pieces.append((rows, np.full(len(rows), position, np.int32), values[rows], unreadable[rows]))
     rows, columns, values, unreadable = (np.concatenate(part) for part in zip(*pieces, strict=True))
 
     def show(positions: np.ndarray) -> list[str]:
         places = ((sheet.columns[columns[at]], int(rows[at])) for at in positions)
-        return [f"{name}: {cells.table[name][row].as_py()}" for name, row in places]
+        return [f"{name}: {raw.table[name][row].as_py()}" for name, row in places]
 
     sides = [(row_ids, row_index[rows]), (pd.Index(sheet.column_ids, dtype="str"), columns)]
     (user_ids, users), (item_ids, items) = sides if sheet.rows_are_users else sides[::-1]
@@ -155,11 +153,11 @@ def _melt(cells: Cells, settings: DataSettings) -> _Melted:
         notes.append(f"Rows that share an id are one {row_role}: {name_some(repeated)}.")
     titles = None
     if sheet.title_column:
-        titles = cells.text(sheet.title_column)[row_index >= 0].set_axis(row_ids[row_index[row_index >= 0]])
+        titles = raw.text(sheet.title_column)[row_index >= 0].set_axis(row_ids[row_index[row_index >= 0]])
         titles = titles[~titles.index.duplicated()]
-    has_blanks = len(values) < len(cells) * len(sheet.columns)
+    has_blanks = len(values) < len(raw) * len(sheet.columns)
     ratings = Ratings(user_ids, item_ids, users, items, values)
-    return _Melted(ratings, cells.lines[rows], unreadable, show, notes, titles, has_blanks)
+    return _Melted(ratings, raw.lines[rows], unreadable, show, notes, titles, has_blanks)
 
 
 def _superseded(ratings: Ratings, kept: np.ndarray) -> np.ndarray:

@@ -2,24 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.parallel import batches, map_threads
+from fitmill.core.csr import Csr, count_each
+from fitmill.core.parallel import BATCH_ROWS, batches, map_threads
 from fitmill.core.split import hash_texts, mix
 from fitmill.core.text import relabel
-
-BATCH_ROWS = 2**18
-
-
-class Groups(NamedTuple):
-    """Ratings grouped by one side: group g has `others[starts[g]:starts[g + 1]]`, with those `values`."""
-
-    starts: np.ndarray
-    others: np.ndarray
-    values: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -88,19 +79,12 @@ class Ratings:
         return count_each(self.item_index, len(self.item_ids))
 
     @cached_property
-    def by_user(self) -> Groups:
-        return self._group(self.user_index, self.user_counts, self.item_index)
+    def by_user(self) -> Csr:
+        return Csr.from_pairs(self.user_index, self.item_index, self.values, self.user_counts)
 
     @cached_property
-    def by_item(self) -> Groups:
-        return self._group(self.item_index, self.item_counts, self.user_index)
-
-    def _group(self, index: np.ndarray, counts: np.ndarray, others: np.ndarray) -> Groups:
-        from fitmill.ratings.kernels.grouping import fill_groups  # Reading and predicting need no numba.
-
-        groups = Groups(np.append(0, np.cumsum(counts)), np.empty_like(others), np.empty_like(self.values))
-        fill_groups(*map(read_only, (index, others, self.values)), groups.starts.copy(), *groups[1:])
-        return groups
+    def by_item(self) -> Csr:
+        return Csr.from_pairs(self.item_index, self.user_index, self.values, self.item_counts)
 
     def identities(self) -> np.ndarray:
         """A uint64 per rating that depends on its user's and its item's id alone."""
@@ -117,17 +101,3 @@ class Ratings:
         """Each rating's user and item as positions among other ids, with -1 for an unknown one."""
         users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
         return users.astype(np.int32)[self.user_index], items.astype(np.int32)[self.item_index]
-
-
-def count_each(index: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """`np.bincount` in batches, because it copies its input to 64 bits."""
-    pieces = batches(len(index), max(BATCH_ROWS, 8 * size))
-    counts = (np.bincount(index[rows], None if weights is None else weights[rows], size) for rows in pieces)
-    return sum(counts, np.zeros(size, np.int64))
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba sees as one type wherever the array came from, so that a kernel compiles once."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from fitmill.core.errors import name_some
-from fitmill.core.grid import Cell
+from fitmill.core.grid import Candidate
 from fitmill.ratings.trial import Trial
 
 
 def diagnose(
-    trials: Sequence[Trial], curves: Sequence[pd.DataFrame], ranked: Sequence[Cell], metric: str
+    trials: Sequence[Trial], curves: Sequence[pd.DataFrame], ranked: Sequence[Candidate], metric: str
 ) -> list[str]:
     """Sentences on divergence, on a missing penalty, on overfitting and on stopping too soon."""
     notes = []
-    if diverged := sorted({cell.trial for cell in ranked if cell.diverged}):
+    if diverged := sorted({candidate.trial for candidate in ranked if candidate.diverged}):
         names = name_some(trials[trial].name for trial in diverged)
         notes.append(
             f"Diverged, because each step overshoots: {names}. A lower model.learning_rate ends that."

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitmill.core.cells import Cells
 from fitmill.core.errors import InputError, name_some
-from fitmill.core.text import factorize_text, fold
+from fitmill.core.raw import RawTable
+from fitmill.core.text import factorize_text, normalize_name
 from fitmill.ratings import names
 from fitmill.ratings.settings import DataSettings
 
@@ -22,7 +22,7 @@ class LongColumns(NamedTuple):
     title: str | None = None
 
 
-def find_named(cells: Cells, settings: DataSettings) -> dict[str, str]:
+def find_named(raw: RawTable, settings: DataSettings) -> dict[str, str]:
     """The columns that the settings or the header give a role."""
     usual = {
         "user": names.USER,
@@ -31,88 +31,88 @@ def find_named(cells: Cells, settings: DataSettings) -> dict[str, str]:
         "time": names.TIME,
         "title": names.TITLE,
     }
-    found = {role: cells.require(name, f"data.{role}") for role in usual if (name := getattr(settings, role))}
+    found = {role: raw.require(name, f"data.{role}") for role in usual if (name := getattr(settings, role))}
     for role, choices in usual.items():
-        free = (choice for choice in choices if cells.find([choice]) not in found.values())
-        if role not in found and cells.has_header and (name := cells.find(free)):
+        free = (choice for choice in choices if raw.find([choice]) not in found.values())
+        if role not in found and raw.has_header and (name := raw.find(free)):
             found[role] = name
     return found
 
 
-def looks_long(cells: Cells, settings: DataSettings) -> bool:
+def looks_long(raw: RawTable, settings: DataSettings) -> bool:
     """Whether the table has a rating per row. Stops where a narrow table could be either."""
-    found = find_named(cells, settings)
+    found = find_named(raw, settings)
     if settings.layout != "auto":
         return settings.layout == "long"
     if settings.first_rating_column or settings.rows != "auto":
         return False
-    if "rating" in found or {"user", "item"} <= set(found) or len(cells.names) < 3:
+    if "rating" in found or {"user", "item"} <= set(found) or len(raw.names) < 3:
         return True
-    if len(cells.names) > 4 or (cells.has_header and found):
+    if len(raw.names) > 4 or (raw.has_header and found):
         return False
-    first, second = (factorize_text(cells.table[name][:SAMPLE_ROWS]) for name in cells.names[:2])
-    if len(first[1]) < (first[0] >= 0).sum() or not _holds_ratings(cells, cells.names[1]):
+    first, second = (factorize_text(raw.table[name][:SAMPLE_ROWS]) for name in raw.names[:2])
+    if len(first[1]) < (first[0] >= 0).sum() or not _holds_ratings(raw, raw.names[1]):
         return True
-    if len(cells.names) == 4 and _holds_times(cells, cells.names[3]):
+    if len(raw.names) == 4 and _holds_times(raw, raw.names[3]):
         return True
-    if not cells.has_header and _sample(cells, cells.names[1])[0].max() > 20 and (second[0] >= 0).all():
+    if not raw.has_header and _sample(raw, raw.names[1])[0].max() > 20 and (second[0] >= 0).all():
         return True
     raise InputError(
-        f"{cells.source} could hold a rating per row or a rating per cell. "
+        f"{raw.source} could hold a rating per row or a rating per cell. "
         "Add --set data.layout=long for user, item, rating; or --set data.layout=wide for a sheet."
     )
 
 
-def find_long_columns(cells: Cells, settings: DataSettings) -> LongColumns:
+def find_long_columns(raw: RawTable, settings: DataSettings) -> LongColumns:
     """By name where there are names, else in the order user, item, rating, time."""
-    found = find_named(cells, settings)
-    rest = [name for name in cells.names if name not in found.values()]
+    found = find_named(raw, settings)
+    rest = [name for name in raw.names if name not in found.values()]
     if (
-        cells.has_header
+        raw.has_header
         and not {"user", "item"} & set(found)
         and len(rest) > 2
-        and fold(rest[0]) in names.ROW_ID
+        and normalize_name(rest[0]) in names.ROW_ID
     ):
         rest.pop(0)
     for role in ("user", "item"):
         if role not in found:
-            positional = not {"user", "item"} & set(find_named(cells, settings)) and len(cells.names) <= 4
-            if not rest or not (positional or not cells.has_header or (len(rest) == 1 and "rating" in found)):
-                raise _ask(cells, role)
+            positional = not {"user", "item"} & set(find_named(raw, settings)) and len(raw.names) <= 4
+            if not rest or not (positional or not raw.has_header or (len(rest) == 1 and "rating" in found)):
+                raise _ask(raw, role)
             found[role] = rest.pop(0)
     if "rating" not in found:
-        candidates = [name for name in rest if _holds_ratings(cells, name)]
-        if len(candidates) > 1 or not (candidates or len(rest) == 1) or (not candidates and cells.has_header):
-            raise _ask(cells, "rating")
-        if not candidates and _holds_times(cells, rest[0]):
-            raise _ask(cells, "rating")
+        candidates = [name for name in rest if _holds_ratings(raw, name)]
+        if len(candidates) > 1 or not (candidates or len(rest) == 1) or (not candidates and raw.has_header):
+            raise _ask(raw, "rating")
+        if not candidates and _holds_times(raw, rest[0]):
+            raise _ask(raw, "rating")
         found["rating"] = (candidates or rest)[0]
         rest.remove(found["rating"])
-    if "time" not in found and len(rest) == 1 and not cells.has_header and _holds_times(cells, rest[0]):
+    if "time" not in found and len(rest) == 1 and not raw.has_header and _holds_times(raw, rest[0]):
         found["time"] = rest[0]
     return LongColumns(**found)
 
 
-def _ask(cells: Cells, role: str) -> InputError:
+def _ask(raw: RawTable, role: str) -> InputError:
     return InputError(
-        f"{cells.source}: it is not clear which column holds the {role}. Its columns are "
-        f"{name_some(cells.names, 12)}. Add --set data.{role}=COLUMN, by name or by number."
+        f"{raw.source}: it is not clear which column holds the {role}. Its columns are "
+        f"{name_some(raw.names, 12)}. Add --set data.{role}=COLUMN, by name or by number."
     )
 
 
-def _sample(cells: Cells, name: str) -> tuple[np.ndarray, int]:
+def _sample(raw: RawTable, name: str) -> tuple[np.ndarray, int]:
     """The numbers in a column's first rows, and how many other things are there."""
-    values, unreadable = cells.head(SAMPLE_ROWS).numbers(name)
+    values, unreadable = raw.head(SAMPLE_ROWS).numbers(name)
     return values[~np.isnan(values)], int(unreadable.sum())
 
 
-def _holds_ratings(cells: Cells, name: str) -> bool:
-    numbers, others = _sample(cells, name)
+def _holds_ratings(raw: RawTable, name: str) -> bool:
+    numbers, others = _sample(raw, name)
     return len(numbers) > others and bool(np.median(np.abs(numbers)) <= LARGEST_RATING)
 
 
-def _holds_times(cells: Cells, name: str) -> bool:
-    numbers, others = _sample(cells, name)
+def _holds_times(raw: RawTable, name: str) -> bool:
+    numbers, others = _sample(raw, name)
     if len(numbers) > others:
         return bool(np.median(numbers) > LARGEST_RATING)
-    return bool((~np.isnat(cells.dates(name)[0])).mean() > 0.5)
+    return bool((~np.isnat(raw.dates(name)[0])).mean() > 0.5)

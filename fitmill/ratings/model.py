@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fitmill.core.csr import Csr
 from fitmill.core.errors import InputError, name_some, suggest
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.text import as_column, factorize_text, relabel
-from fitmill.ratings.data import Groups, Ratings
+from fitmill.ratings.data import Ratings
 from fitmill.ratings.factors import Factors
 from fitmill.ratings.metrics import clip
 from fitmill.ratings.ranker import Ranker, top_items
@@ -26,7 +27,7 @@ class History(NamedTuple):
 
     user_ids: pd.Index
     item_ids: pd.Index
-    by_user: Groups
+    by_user: Csr
     item_counts: np.ndarray
 
 
@@ -106,7 +107,7 @@ class RatingsModel:
         self, ratings: Mapping[Any, float] | pd.Series, n: int = 10, user: str = "new"
     ) -> tuple[pd.DataFrame, list[str]]:
         """A list for someone who was not trained on, from their ratings by item; and the unknown items."""
-        from fitmill.ratings.newcomer import place_newcomer
+        from fitmill.ratings.fold_in import fold_in
 
         given = pd.Series(ratings, dtype=np.float32).dropna()
         if len(outside := given[(given < np.float32(self.scale[0])) | (given > np.float32(self.scale[1]))]):
@@ -121,10 +122,15 @@ class RatingsModel:
             raise InputError(
                 f"The model knows none of the rated items ({name_some(ids) or 'none was given'})."
             )
-        group = Groups(np.array([0, known.sum()]), index[known].astype(np.int32), given.to_numpy()[known])
-        factors, vector = place_newcomer(group, self.factors, self._ranker, self.scale)
+        group = Csr(np.array([0, known.sum()]), index[known].astype(np.int32), given.to_numpy()[known])
+        factors, vector = fold_in(group, self.factors, self._ranker, self.scale)
         items, scores = top_items(
-            vector, self._ranker.items, group.starts[:1], group.starts[1:], group.others, self._list_length(n)
+            vector,
+            self._ranker.items,
+            group.indptr[:1],
+            group.indptr[1:],
+            group.indices,
+            self._list_length(n),
         )
         source = np.array(["popular" if self._ranker.kind == "popularity" else "given_ratings"])
         table = self._list_table(

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitmill.core.parallel import batches, map_threads, serial_blas
-from fitmill.ratings.data import BATCH_ROWS, Groups, Ratings, count_each
+from fitmill.core.csr import Csr, count_each
+from fitmill.core.parallel import BATCH_ROWS, batches, map_threads, serial_blas
+from fitmill.core.ridge import Regressors, solve
+from fitmill.ratings.data import Ratings
 from fitmill.ratings.factors import Factors
 from fitmill.ratings.metrics import measure_lists
 from fitmill.ratings.ranker import Ranker, top_items
-from fitmill.ratings.ridge import Regressors, solve
 from fitmill.ratings.settings import RankingSettings
 
 LIST_LENGTH = 10
@@ -17,19 +18,19 @@ JUDGED_USERS = 20_000
 """Lists are judged on a seeded sample of at most this many users."""
 
 
-def with_confidence(groups: Groups, scale: tuple[float, float]) -> Groups:
+def with_confidence(groups: Csr, scale: tuple[float, float]) -> Csr:
     """Ratings as the extra weight that an item gets over an unrated one: more, the higher the rating."""
     low, span = np.float32(scale[0]), np.float32(scale[1] - scale[0] or 1)
-    weights = np.empty_like(groups.values)
+    weights = np.empty_like(groups.data)
 
     def fill(rows: slice) -> None:
-        weights[rows] = 0.05 + 4 * np.square(np.square(np.clip((groups.values[rows] - low) / span, 0, 1)))
+        weights[rows] = 0.05 + 4 * np.square(np.square(np.clip((groups.data[rows] - low) / span, 0, 1)))
 
     map_threads(fill, batches(len(weights), BATCH_ROWS))
-    return groups._replace(values=weights)
+    return groups._replace(data=weights)
 
 
-def solve_implicit(groups: Groups, others: np.ndarray, penalty: float) -> np.ndarray:
+def solve_implicit(groups: Csr, others: np.ndarray, penalty: float) -> np.ndarray:
     """One side of implicit-feedback ALS (Hu, Koren and Volinsky): every unrated pair is a 0 of weight 1."""
     prior = others.T @ others + penalty * np.eye(others.shape[1])
     return solve(groups, Regressors.of(others, has_biases=False), prior, implicit=True)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import TrainingError
-from fitmill.core.grid import Cell, name_cell
+from fitmill.core.grid import Candidate, name_candidate
 from fitmill.core.parallel import serial_blas
+from fitmill.ratings.algorithms import start_trainer
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.factors import Factors
 from fitmill.ratings.metrics import clip, measure_errors
-from fitmill.ratings.trainers import start_trainer
 from fitmill.ratings.trial import Trial
 
 DIVERGED_RATIO = 100
@@ -27,7 +27,7 @@ Report = Callable[[int], None]
 class Fit:
     curve: pd.DataFrame
     """By `iteration`: the objective, and the validation metrics where they were checked."""
-    cells: list[Cell]
+    candidates: list[Candidate]
     factors: Factors | None
     """The model of the cell with the best validation score, else of the last. None if all diverged."""
 
@@ -92,19 +92,19 @@ def run_trial(
             pd.DataFrame.from_dict(checked, orient="index").add_prefix("validation_"), on="iteration"
         )
 
-    def cell(count: int) -> Cell:
+    def candidate(count: int) -> Candidate:
         parameters = trial.numbers() | {"iterations": count}
-        name = name_cell(trial.name, {"iterations": count})
+        name = name_candidate(trial.name, {"iterations": count})
         if ending == "diverged" and count >= done:
-            return Cell(name, parameters, done, note=f"diverged at {done:,}")
+            return Candidate(name, parameters, done, note=f"diverged at {done:,}")
         at, note = min(count, done), f"{ending} at {done:,}" if count > done else ""
         if trial.early_stopping and checked:
             at = min((point for point in checked if point <= count), key=lambda point: checked[point][metric])
             note = f"best at {at:,}" if at < count else note
         objective = float(objectives[np.searchsorted(iterations, at)]) if done else train.square_sum
-        return Cell(name, parameters, max(at, 1), objective, checked.get(at, {}), note=note)
+        return Candidate(name, parameters, max(at, 1), objective, checked.get(at, {}), note=note)
 
-    return Fit(curve, [cell(count) for count in trial.iterations], kept)
+    return Fit(curve, [candidate(count) for count in trial.iterations], kept)
 
 
 def _start_size(train: Ratings, trial: Trial) -> float:
@@ -113,20 +113,20 @@ def _start_size(train: Ratings, trial: Trial) -> float:
     return float(len(train) * trial.factors * variance * (variance + 2 * (trial.regularization or 0)))
 
 
-def merge_folds(folds: Sequence[Sequence[Cell]]) -> list[Cell]:
+def merge_folds(folds: Sequence[Sequence[Candidate]]) -> list[Candidate]:
     """A trial's cells on the first of `list_folds`, with the mean and the spread of the others' scores."""
     if len(folds) == 1:
         return list(folds[0])
     merged = []
-    for cell, *parts in zip(*folds, strict=True):
-        if failed := next((part for part in (cell, *parts) if part.diverged), None):
-            merged.append(replace(cell, objective=None, note=failed.note))
+    for candidate, *parts in zip(*folds, strict=True):
+        if failed := next((part for part in (candidate, *parts) if part.diverged), None):
+            merged.append(replace(candidate, objective=None, note=failed.note))
             continue
         scores = pd.DataFrame([part.validation for part in parts if part.validation])
         validation = scores.mean().to_dict() | scores.std().add_suffix("_spread").dropna().to_dict()
         iterations = int(np.median([part.iterations for part in parts]))
-        note = cell.note if iterations >= cell.iterations else f"best at {iterations:,}"
-        merged.append(replace(cell, validation=validation, iterations=iterations, note=note))
+        note = candidate.note if iterations >= candidate.iterations else f"best at {iterations:,}"
+        merged.append(replace(candidate, validation=validation, iterations=iterations, note=note))
     return merged
 
 
@@ -138,22 +138,22 @@ def merge_curves(folds: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return folds[0].join(checks.mean()[checks.size() == len(folds) - 1], on="iteration")
 
 
-def fit_cell(
-    ratings: Ratings, trials: Sequence[Trial], cell: Cell, report: Report = lambda done: None
+def fit_candidate(
+    ratings: Ratings, trials: Sequence[Trial], candidate: Candidate, report: Report = lambda done: None
 ) -> Factors | None:
     """A cell's settings on other rows, or None if they diverge there."""
-    trial = trials[cell.trial].stopped_at(cell.iterations)
+    trial = trials[candidate.trial].stopped_at(candidate.iterations)
     return run_trial(ratings.centered() if trial.center else ratings, trial, report=report).factors
 
 
 def fit_best(
-    ratings: Ratings, trials: Sequence[Trial], ranked: Sequence[Cell], report: Report = lambda done: None
+    ratings: Ratings, trials: Sequence[Trial], ranked: Sequence[Candidate], report: Report = lambda done: None
 ) -> tuple[Factors, int]:
     """Fit the best cell that does not diverge on these rows, and give its place in `ranked`.
 
     A rate that was safe on the training rows can be too high on more.
     """
-    for place, cell in enumerate(ranked):
-        if not cell.diverged and (factors := fit_cell(ratings, trials, cell, report)):
+    for place, candidate in enumerate(ranked):
+        if not candidate.diverged and (factors := fit_candidate(ratings, trials, candidate, report)):
             return factors, place
     raise TrainingError(f"Training diverged in every cell of the grid. {ADVICE}")

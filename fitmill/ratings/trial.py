@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal
 
-from fitmill.core.grid import name_cell
+from fitmill.core.grid import name_candidate
 from fitmill.core.settings import Settings, expand_grid
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.settings import Algorithm, ModelSettings
@@ -32,7 +32,7 @@ class Trial(Settings):
 
     @property
     def name(self) -> str:
-        return name_cell(self.algorithm, {key: getattr(self, key) for key in self.varied})
+        return name_candidate(self.algorithm, {key: getattr(self, key) for key in self.varied})
 
     def numbers(self) -> dict[str, Any]:
         """What a cell's parameters are, but for the iterations."""

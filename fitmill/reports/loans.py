@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from fitmill.core.results import Evaluation, Leaderboard
-from fitmill.loans.lendingclub import AFTER_ISSUE
+from fitmill.loans.data.lendingclub import AFTER_ISSUE
 from fitmill.reports.charts import draw_against_diagonal, draw_bars, draw_curves, draw_ranking
 from fitmill.reports.page import Section, grid_section, test_section
 from fitmill.reports.tables import label
@@ -19,7 +19,7 @@ LIMITS = (
 
 
 def build_sections(
-    board: Leaderboard,
+    leaderboard: Leaderboard,
     curves: Sequence[pd.DataFrame],
     names: Sequence[str],
     evaluation: Evaluation,
@@ -57,7 +57,7 @@ def build_sections(
             if name in tables
         ),
         _importance_section(tables["importance"]),
-        grid_section(board, _grid_charts(board, curves, names)),
+        grid_section(leaderboard, _grid_charts(leaderboard, curves, names)),
         Section("Limits", LIMITS),
     ]
 
@@ -104,8 +104,10 @@ def _importance_section(importance: pd.DataFrame) -> Section:
     return Section("What the model uses", [text], importance, {"Importance": chart}, folded=True)
 
 
-def _grid_charts(board: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]) -> dict[str, str]:
-    order = list(dict.fromkeys(cell.trial for cell in board.cells))
+def _grid_charts(
+    leaderboard: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]
+) -> dict[str, str]:
+    order = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates))
     metric = [name for name in curves[order[0]] if name.startswith("train_")][-1].removeprefix("train_")
     sets = [rows for rows in ("train", "validation") if f"{rows}_{metric}" in curves[order[0]]]
     lines = {

@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from fitmill.core.account import Account
+from fitmill.core.audit import RowAudit
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import flatten
-from fitmill.reports.tables import account_table, headline, label, leaderboard_table, show, test_table
+from fitmill.reports.tables import audit_table, headline, label, leaderboard_table, show, test_table
 
 
 @dataclass
@@ -33,18 +33,20 @@ def test_section(evaluation: Evaluation, text: str) -> Section:
     return Section("On the test rows", [intro], test_table(evaluation)) if evaluation.metrics else Section("")
 
 
-def grid_section(board: Leaderboard, charts: Mapping[str, str]) -> Section:
-    chosen = board.metric in board.cells[0].validation
+def grid_section(leaderboard: Leaderboard, charts: Mapping[str, str]) -> Section:
+    chosen = leaderboard.metric in leaderboard.candidates[0].validation
     rule = (
-        f"the best validation {label(board.metric)}"
+        f"the best validation {label(leaderboard.metric)}"
         if chosen
         else "the lowest objective, as there are no validation rows"
     )
-    return Section("The grid", [f"The winner is the cell with {rule}."], leaderboard_table(board), charts)
+    return Section(
+        "The grid", [f"The winner is the cell with {rule}."], leaderboard_table(leaderboard), charts
+    )
 
 
-def data_section(account: Account, title: str = "The data") -> Section:
-    return Section(title, account.notes, account_table(account))
+def data_section(audit: RowAudit, title: str = "The data") -> Section:
+    return Section(title, audit.notes, audit_table(audit))
 
 
 def render(

@@ -15,7 +15,7 @@ MAP_POINTS = 1500
 
 
 def build_sections(
-    board: Leaderboard,
+    leaderboard: Leaderboard,
     curves: Sequence[pd.DataFrame],
     names: Sequence[str],
     evaluation: Evaluation,
@@ -31,33 +31,39 @@ def build_sections(
             "list shows."
         )
         sections.append(Section("Top-10 lists", [text], metrics_table(evaluation.lists, "ranked by")))
-    sections.append(grid_section(board, _grid_charts(board, curves, names)))
+    sections.append(grid_section(leaderboard, _grid_charts(leaderboard, curves, names)))
     if model.factors.items.vectors.shape[1] == 2:
         sections.append(_map_section(model))
     return sections
 
 
-def _grid_charts(board: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]) -> dict[str, str]:
-    order, charts = list(dict.fromkeys(cell.trial for cell in board.cells)), {}
-    validated = board.metric in board.cells[0].validation
-    measure = f"validation {label(board.metric)}" if validated else "objective"
+def _grid_charts(
+    leaderboard: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]
+) -> dict[str, str]:
+    order, charts = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates)), {}
+    validated = leaderboard.metric in leaderboard.candidates[0].validation
+    measure = f"validation {label(leaderboard.metric)}" if validated else "objective"
     for column, title, y in (
         ("objective", "Training objective", "objective"),
-        (f"validation_{board.metric}", "Error on validation rows", measure),
+        (f"validation_{leaderboard.metric}", "Error on validation rows", measure),
     ):
         if lines := {
             names[at]: curves[at].set_index("iteration")[column] for at in order if column in curves[at]
         }:
             charts[title] = draw_curves(lines, title, "iteration", y)
-    cells = pd.DataFrame(
+    candidates = pd.DataFrame(
         [
-            cell.parameters
-            | {"score": np.nan if cell.diverged else cell.validation.get(board.metric, cell.objective)}
-            for cell in board.cells
+            candidate.parameters
+            | {
+                "score": np.nan
+                if candidate.diverged
+                else candidate.validation.get(leaderboard.metric, candidate.objective)
+            }
+            for candidate in leaderboard.candidates
         ]
     )
-    if "learning_rate" in cells:
-        rated = cells.assign(rate=pd.to_numeric(cells["learning_rate"], errors="coerce")).dropna(
+    if "learning_rate" in candidates:
+        rated = candidates.assign(rate=pd.to_numeric(candidates["learning_rate"], errors="coerce")).dropna(
             subset="rate"
         )
         if len(rated) > 1:
@@ -65,7 +71,9 @@ def _grid_charts(board: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequ
             charts["Rate by iterations"] = draw_heat_map(
                 grid, f"{measure[0].upper()}{measure[1:]} by rate and iterations"
             )
-    by_rank = {name: group.groupby("factors")["score"].min() for name, group in cells.groupby("algorithm")}
+    by_rank = {
+        name: group.groupby("factors")["score"].min() for name, group in candidates.groupby("algorithm")
+    }
     if lines := {name: errors for name, errors in by_rank.items() if len(errors) > 1}:
         charts["Error by rank"] = draw_curves(
             lines, "The best cell at each rank", "rank", measure, marked=True
@@ -83,7 +91,7 @@ def _map_section(model: RatingsModel) -> Section:
         busiest = np.argsort(-counts, kind="stable")[:MAP_POINTS]
         return pd.DataFrame({"x": vectors[busiest, 0], "y": vectors[busiest, 1], "label": labels[busiest]})
 
-    users = points(factors.users.vectors, history.user_ids.to_numpy(), np.diff(history.by_user.starts))
+    users = points(factors.users.vectors, history.user_ids.to_numpy(), np.diff(history.by_user.indptr))
     items = points(factors.items.vectors, item_labels.to_numpy(), history.item_counts)
     text = (
         "A user is predicted to like the items that lie in the same direction from the origin. The axes "

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fitmill.core.account import Account
+from fitmill.core.audit import RowAudit
 from fitmill.core.results import Evaluation, Leaderboard
 
 _NAMES = {
@@ -53,25 +53,31 @@ def show(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def account_table(account: Account) -> pd.DataFrame:
+def audit_table(audit: RowAudit) -> pd.DataFrame:
     rows = [
-        ("read", account.read),
-        *((f"dropped: {reason}", count) for reason, count in account.dropped.items()),
+        ("read", audit.read),
+        *((f"dropped: {reason}", count) for reason, count in audit.dropped.items()),
     ]
-    return pd.DataFrame([*rows, ("kept", account.kept)], columns=["rows", "count"])
+    return pd.DataFrame([*rows, ("kept", audit.kept)], columns=["rows", "count"])
 
 
-def leaderboard_table(board: Leaderboard) -> pd.DataFrame:
+def leaderboard_table(leaderboard: Leaderboard) -> pd.DataFrame:
     table = pd.DataFrame(
-        {"cell": [cell.name for cell in board.cells], "objective": [cell.objective for cell in board.cells]}
+        {
+            "cell": [candidate.name for candidate in leaderboard.candidates],
+            "objective": [candidate.objective for candidate in leaderboard.candidates],
+        }
     )
-    for name in dict.fromkeys((board.metric, f"{board.metric}_spread", "mae", "auc")):
-        if name in board.cells[0].validation:
+    for name in dict.fromkeys((leaderboard.metric, f"{leaderboard.metric}_spread", "mae", "auc")):
+        if name in leaderboard.candidates[0].validation:
             heading = "spread over folds" if name.endswith("_spread") else f"validation {label(name)}"
-            table[heading] = [None if cell.diverged else cell.validation.get(name) for cell in board.cells]
+            table[heading] = [
+                None if candidate.diverged else candidate.validation.get(name)
+                for candidate in leaderboard.candidates
+            ]
     return (
-        table.assign(note=[cell.note for cell in board.cells])
-        if any(cell.note for cell in board.cells)
+        table.assign(note=[candidate.note for candidate in leaderboard.candidates])
+        if any(candidate.note for candidate in leaderboard.candidates)
         else table
     )
 

@@ -38,9 +38,11 @@ def print_table(table: pd.DataFrame, title: str = "") -> None:
     Console(width=None if sys.stdout.isatty() else 200).print(shown)
 
 
-def print_training(board: Leaderboard, evaluation: Evaluation) -> None:
-    more = f" (the first {LEADERBOARD_ROWS} of {len(board.cells)})" * (len(board.cells) > LEADERBOARD_ROWS)
-    print_table(leaderboard_table(board).head(LEADERBOARD_ROWS), f"Leaderboard{more}")
+def print_training(leaderboard: Leaderboard, evaluation: Evaluation) -> None:
+    more = f" (the first {LEADERBOARD_ROWS} of {len(leaderboard.candidates)})" * (
+        len(leaderboard.candidates) > LEADERBOARD_ROWS
+    )
+    print_table(leaderboard_table(leaderboard).head(LEADERBOARD_ROWS), f"Leaderboard{more}")
     if evaluation.metrics:
         names = ("rmse", "mae", "r2", "poisson_deviance", "auc", "ks", "log_loss", "brier", "error")
         print_table(test_table(evaluation, names), f"On {evaluation.test_rows:,} test rows")

@@ -1,1 +1,1 @@
-"""Files: the workspace, users' tables, step outputs and saved models."""
+"""The workspace, the step store and saved models."""

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.parallel import map_threads
-from fitmill.loans.cleaning import Cleaned, Loans, explain_columns
-from fitmill.loans.columns import Schema
-from fitmill.loans.labels import Target
+from fitmill.loans.data.cleaning import Cleaned, Loans, explain_columns
+from fitmill.loans.data.columns import Schema
+from fitmill.loans.data.labels import Target
 from fitmill.storage.files import read_json, write_json
-from fitmill.storage.tables import read_table, write_account, write_table
+from fitmill.storage.tables import read_table, write_audit, write_table
 
 
 def piece_path(folder: Path, piece: int) -> Path:
@@ -21,13 +21,13 @@ def piece_path(folder: Path, piece: int) -> Path:
     return folder / "pieces" / f"{piece:05}.parquet"
 
 
-def write_loans(folder: Path, cleaned: Cleaned, facts: pd.DataFrame, leaky: bool) -> None:
-    """`facts` are those of all loans, with `sampled` marking the ones that `cleaned` holds."""
+def write_loans(folder: Path, cleaned: Cleaned, metadata: pd.DataFrame, leaky: bool) -> None:
+    """`metadata` are those of all loans, with `sampled` marking the ones that `cleaned` holds."""
     columns = explain_columns(cleaned)
-    tables = {"features": cleaned.loans.features[list(columns["column"][columns["used"]])], "facts": facts}
+    tables = {"features": cleaned.loans.features[list(columns["column"][columns["used"]])], "facts": metadata}
     map_threads(lambda name: write_table(folder / f"{name}.parquet", tables[name]), list(tables))
     write_table(folder / "columns.parquet", columns)
-    write_account(folder, cleaned.account)
+    write_audit(folder, cleaned.audit)
     write_json(
         folder / "about.json",
         {"schema": cleaned.choice.schema.model_dump(), "target": cleaned.target.model_dump(), "leaky": leaky},
@@ -64,13 +64,13 @@ class StoredLoans:
         return piece_path(self.folder, 0).exists()
 
     @cached_property
-    def facts(self) -> pd.DataFrame:
+    def metadata(self) -> pd.DataFrame:
         return read_table(self.folder / "facts.parquet")
 
     @property
     def sampled(self) -> np.ndarray:
-        return self.facts["sampled"].to_numpy()
+        return self.metadata["sampled"].to_numpy()
 
     def sample(self, features: list[str] | None = None) -> Loans:
-        facts = self.facts if self.sampled.all() else self.facts[self.sampled].reset_index(drop=True)
-        return Loans(read_table(self.folder / "features.parquet", features), facts)
+        metadata = self.metadata if self.sampled.all() else self.metadata[self.sampled].reset_index(drop=True)
+        return Loans(read_table(self.folder / "features.parquet", features), metadata)

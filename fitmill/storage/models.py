@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitmill.core.csr import Csr
 from fitmill.core.errors import InputError
-from fitmill.ratings.data import Groups
 from fitmill.ratings.factors import Factors, Side
 from fitmill.ratings.model import History, RatingsModel
 from fitmill.ratings.ranker import Ranker
@@ -62,8 +62,8 @@ def save_ratings_model(folder: Path, model: RatingsModel) -> None:
     write_ids(folder / "items.parquet", history.item_ids)
     write_titles(folder, model.titles)
     arrays = {
-        "seen_starts": history.by_user.starts,
-        "seen_items": history.by_user.others,
+        "seen_starts": history.by_user.indptr,
+        "seen_items": history.by_user.indices,
         "item_counts": history.item_counts,
     }
     if ranker and ranker.kind == "rating":
@@ -78,7 +78,7 @@ def save_ratings_model(folder: Path, model: RatingsModel) -> None:
 
 def load_ratings_model(folder: Path) -> RatingsModel:
     about = read_description(folder)
-    seen = Groups(_load(folder, "seen_starts"), _load(folder, "seen_items"), np.empty(0, np.float32))
+    seen = Csr(_load(folder, "seen_starts"), _load(folder, "seen_items"), np.empty(0, np.float32))
     history = History(
         read_ids(folder / "users.parquet"),
         read_ids(folder / "items.parquet"),

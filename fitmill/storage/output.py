@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from fitmill.core.account import Account
+from fitmill.core.audit import RowAudit
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
 from fitmill.storage.files import replacing
@@ -78,5 +78,5 @@ def write_output(path: Path, pieces: Iterable[pd.DataFrame]) -> int:
     return sum(lengths)
 
 
-def write_rejected(path: Path, account: Account) -> None:
-    write_output(path, [pd.DataFrame(sorted(account.rejected))])
+def write_rejected(path: Path, audit: RowAudit) -> None:
+    write_output(path, [pd.DataFrame(sorted(audit.rejected))])

@@ -17,8 +17,8 @@ import fitmill
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import map_threads
 from fitmill.core.settings import flatten
+from fitmill.reading.unpacking import require_file
 from fitmill.storage.files import read_json, write_json
-from fitmill.storage.unpacking import require_file
 from fitmill.storage.workspace import Workspace
 
 MANIFEST = "step.json"

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from fitmill.core.account import Account, Rejection
-from fitmill.core.cells import Cells
+from fitmill.core.audit import Rejection, RowAudit
 from fitmill.core.parallel import batches, map_threads
+from fitmill.core.raw import RawTable
 from fitmill.ratings.data import Ratings
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.output import write_rejected
@@ -66,40 +66,38 @@ def _leanest_type(column: pa.ChunkedArray) -> pa.DataType:
     return column.type
 
 
-def write_cells(folder: Path, cells: Cells) -> None:
-    schema = pa.schema(zip(cells.names, map(_leanest_type, cells.table.columns), strict=True))
+def write_raw_table(folder: Path, raw: RawTable) -> None:
+    schema = pa.schema(zip(raw.names, map(_leanest_type, raw.table.columns), strict=True))
 
     def convert(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
         return pa.nulls(len(column)) if kind == pa.null() else column.cast(kind)
 
-    write_table(folder / "lines.parquet", {"line": cells.lines})
+    write_table(folder / "lines.parquet", {"line": raw.lines})
     with pyarrow.parquet.ParquetWriter(folder / "cells.parquet", schema, **_QUICK) as writer:
-        for rows in batches(len(cells), GROUP_ROWS) or [slice(0)]:
-            pairs = list(zip(cells.table[rows].columns, schema.types, strict=True))
+        for rows in batches(len(raw), GROUP_ROWS) or [slice(0)]:
+            pairs = list(zip(raw.table[rows].columns, schema.types, strict=True))
             writer.write_table(pa.table(map_threads(lambda pair: convert(*pair), pairs), schema=schema))
     about = {
-        field.name: getattr(cells, field.name)
-        for field in fields(cells)
-        if field.name not in ("table", "lines")
+        field.name: getattr(raw, field.name) for field in fields(raw) if field.name not in ("table", "lines")
     }
     write_json(folder / "cells.json", about)
 
 
-def read_step_cells(folder: Path, columns: list[str] | None = None) -> Cells:
+def load_raw_table(folder: Path, columns: list[str] | None = None) -> RawTable:
     file = pyarrow.parquet.ParquetFile(folder / "cells.parquet")
     table = pa.concat_tables(file.read_row_group(group, columns) for group in range(file.num_row_groups))
-    return Cells(table, read_column(folder / "lines.parquet", "line"), **read_json(folder / "cells.json"))
+    return RawTable(table, read_column(folder / "lines.parquet", "line"), **read_json(folder / "cells.json"))
 
 
-def write_account(folder: Path, account: Account) -> None:
-    write_json(folder / "account.json", asdict(account))
-    if account.rejected:
-        write_rejected(folder / "rejected.csv", account)
+def write_audit(folder: Path, audit: RowAudit) -> None:
+    write_json(folder / "account.json", asdict(audit))
+    if audit.rejected:
+        write_rejected(folder / "rejected.csv", audit)
 
 
-def read_account(folder: Path) -> Account:
+def read_audit(folder: Path) -> RowAudit:
     stored = read_json(folder / "account.json")
-    return Account(**stored | {"rejected": [Rejection(*row) for row in stored["rejected"]]})
+    return RowAudit(**stored | {"rejected": [Rejection(*row) for row in stored["rejected"]]})
 
 
 def write_ids(path: Path, ids: pd.Index) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow.entities import Run
 
 from fitmill.core.errors import InputError
-from fitmill.services.daemons import list_leases
+from fitmill.orchestration.daemons import list_leases
 from fitmill.storage.steps import list_step_folders
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import database

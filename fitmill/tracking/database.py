@@ -9,8 +9,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from fitmill.services.daemons import HOST, Daemon, Record
-from fitmill.services.prefect_server import require_reachable
+from fitmill.orchestration.daemons import HOST, Daemon, Record
+from fitmill.orchestration.prefect_server import require_reachable
 from fitmill.storage.files import replacing
 from fitmill.storage.workspace import VARIABLE, Workspace
 
@@ -135,5 +135,5 @@ def start_ui(workspace: Workspace) -> Record | None:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     return Daemon(workspace, "mlflow").start(
-        lambda port: (["fitmill.services.serve", "mlflow", str(port)], os.environ | settings)
+        lambda port: (["fitmill.orchestration.serve", "mlflow", str(port)], os.environ | settings)
     )[0]

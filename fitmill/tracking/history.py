@@ -7,7 +7,7 @@ import pandas as pd
 from mlflow.entities import Run
 
 from fitmill.core.errors import InputError
-from fitmill.services.processes import Process
+from fitmill.storage.processes import Process
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.database import connect, team_uri

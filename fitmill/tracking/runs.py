@@ -16,8 +16,8 @@ from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
 
 from fitmill.core.errors import InputError
-from fitmill.core.grid import Cell
-from fitmill.services.processes import Process
+from fitmill.core.grid import Candidate
+from fitmill.storage.processes import Process
 from fitmill.storage.steps import Source, Step
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
@@ -155,8 +155,12 @@ class TrackedRun:
     def log_files(self, folder: Path, destination: str | None = None) -> None:
         self.client.log_artifacts(self.run_id, str(folder), destination)
 
-    def log_cells(
-        self, ranked: Sequence[Cell], curves: Sequence[pd.DataFrame], digest: str, marks: Mapping[str, str]
+    def log_candidates(
+        self,
+        ranked: Sequence[Candidate],
+        curves: Sequence[pd.DataFrame],
+        digest: str,
+        marks: Mapping[str, str],
     ) -> None:
         """A child per cell, once: those of an earlier attempt stay if they are whole and of this grid."""
         logged = set()
@@ -167,19 +171,29 @@ class TrackedRun:
                 logged.add(child.info.run_name)
             else:
                 self.client.delete_run(child.info.run_id)
-        for cell in reversed(ranked):  # The UI lists the newest first.
-            if cell.name not in logged:
-                own = {"mlflow.parentRunId": self.run_id, tags.GRID: digest, tags.NOTE: cell.note, **marks}
-                own |= {"winner": str(cell is ranked[0]).lower(), "diverged": str(cell.diverged).lower()}
-                run_id = self.client.create_run(self.experiment_id, tags=own, run_name=cell.name).info.run_id
-                curve = _thin(curves[cell.trial], cell.iterations)
-                scores = {f"validation_{name}": value for name, value in cell.validation.items()}
+        for candidate in reversed(ranked):  # The UI lists the newest first.
+            if candidate.name not in logged:
+                own = {
+                    "mlflow.parentRunId": self.run_id,
+                    tags.GRID: digest,
+                    tags.NOTE: candidate.note,
+                    **marks,
+                }
+                own |= {
+                    "winner": str(candidate is ranked[0]).lower(),
+                    "diverged": str(candidate.diverged).lower(),
+                }
+                run_id = self.client.create_run(
+                    self.experiment_id, tags=own, run_name=candidate.name
+                ).info.run_id
+                curve = _thin(curves[candidate.trial], candidate.iterations)
+                scores = {f"validation_{name}": value for name, value in candidate.validation.items()}
                 drawn = {point.key for point in curve}
                 finals = {name: value for name, value in scores.items() if name not in drawn}
                 TrackedRun(self.workspace, run_id, self.experiment_id).log(
-                    cell.parameters, finals, curve=curve
+                    candidate.parameters, finals, curve=curve
                 )
-                self.client.set_terminated(run_id, "FAILED" if cell.diverged else "FINISHED")
+                self.client.set_terminated(run_id, "FAILED" if candidate.diverged else "FINISHED")
 
     def close(self, status: str, error: str = "") -> None:
         if error:

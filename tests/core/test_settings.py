@@ -20,7 +20,7 @@ def parse(kind, *assignments):
         (RatingsSettings, "model.factors=100000", ["model.factors", "512"]),
         (RatingsSettings, "model.learning_rate=nan", ["model.learning_rate"]),
         (RatingsSettings, "model.learning_rate=auto", ["gd"]),
-        (RatingsSettings, f"model.iterations={list(range(1, 600))}", ["599 cells", "500"]),
+        (RatingsSettings, f"model.iterations={list(range(1, 600))}", ["599 candidates", "500"]),
         (RatingsSettings, "data.scale=[5,1]", ["lowest"]),
         (RatingsSettings, "name=../up", ["name"]),
         (RatingsSettings, "seed", ["KEY=VALUE"]),

@@ -4,17 +4,19 @@ import pytest
 import xgboost
 from sklearn import metrics as reference
 
-from fitmill.core.cells import Cells
-from fitmill.loans import fit, lendingclub, matrix, score, shapley, training
-from fitmill.loans.calibration import fit_calibration, sigmoid
-from fitmill.loans.device import cuda_works
-from fitmill.loans.metrics import measure
-from fitmill.loans.reasons import contributions, origins
+from fitmill.core.raw import RawTable
+from fitmill.loans import fit, score
+from fitmill.loans.boosting import matrix, shapley, training
+from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
+from fitmill.loans.boosting.device import cuda_works
+from fitmill.loans.boosting.reasons import contributions, origins
+from fitmill.loans.boosting.trial import Trial
+from fitmill.loans.data import lendingclub
+from fitmill.loans.evaluation.metrics import measure
+from fitmill.loans.evaluation.tables import build_tables
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.scoring import monitor_file, prepare_file, score_file
 from fitmill.loans.settings import LoanFileSettings
-from fitmill.loans.trial import Trial
-from fitmill.loans.validation import build_tables
 from fitmill.storage.models import load_loan_model, save_loan_model
 from harness import message
 
@@ -47,7 +49,9 @@ def test_one_row_with_reversed_columns_equals_the_batch_and_a_missing_column_is_
         score(model, NEW.iloc[7:8, ::-1]), score(model, NEW)[7:8].reset_index(drop=True)
     )
     assert "annual_inc" in message(score, model, NEW.drop(columns="annual_inc"))
-    absent = score_file(model, Cells.from_frame(NEW.drop(columns="dti")), LoanFileSettings(absent=["dti"]))[0]
+    absent = score_file(
+        model, RawTable.from_frame(NEW.drop(columns="dti")), LoanFileSettings(absent=["dti"])
+    )[0]
     pd.testing.assert_frame_equal(absent, score(model, NEW.assign(dti=np.nan)))
 
 
@@ -61,14 +65,14 @@ def test_the_shortcuts_for_many_rows_leave_the_model_as_it_is(monkeypatch):
     fitted = fit(LOANS, **plain)
     np.testing.assert_allclose(score(fitted, NEW)["probability"], expected, atol=1e-5)
 
-    rows = training.Rows(prepare_file(fitted, Cells.from_frame(NEW), LoanFileSettings()).coded, BAD)
+    rows = training.Rows(prepare_file(fitted, RawTable.from_frame(NEW), LoanFileSettings()).coded, BAD)
     parameters = {"objective": "binary:logistic", "device": "cpu", "eta": 0.5}
     trial = Trial(name="", parameters=parameters, rounds=[12, 300], early_stopping=20)
     halves = (training.Rows(rows.coded[half], BAD[half]) for half in (np.s_[:1500], np.s_[1500:]))
     result = training.run_trial(next(halves), fitted.card.encoder, trial, next(halves))
     assert result.curve["iteration"].tolist()[:8] == [1, 2, 3, 4, 5, 10, 12, 15]
     best = result.curve["iteration"][result.curve["validation_logloss"].idxmin()]
-    assert result.cells[1].iterations == best and 20 <= result.curve["iteration"].max() - best < 25
+    assert result.candidates[1].iterations == best and 20 <= result.curve["iteration"].max() - best < 25
 
 
 def test_after_issue_columns_change_nothing(model):
@@ -82,7 +86,7 @@ def test_after_issue_columns_change_nothing(model):
 
 def test_an_unseen_category_is_blank_and_counted(model):
     table, notes = score_file(
-        model, Cells.from_frame(NEW[:5].assign(home_ownership="ANY")), LoanFileSettings()
+        model, RawTable.from_frame(NEW[:5].assign(home_ownership="ANY")), LoanFileSettings()
     )
     pd.testing.assert_frame_equal(table, score(model, NEW[:5].assign(home_ownership=None)))
     assert "home_ownership" in notes[0] and "ANY (5)" in notes[0]
@@ -143,7 +147,7 @@ def test_early_stopping_leaves_only_the_best_trees(tmp_path):
 def test_xgboosts_options_work_and_reasons_add_up_to_the_margin(parameters):
     fitted = fit(LOANS, xgboost=parameters, **QUICK)
     assert auc(fitted) > GRADE_AUC
-    coded = prepare_file(fitted, Cells.from_frame(NEW), LoanFileSettings()).coded
+    coded = prepare_file(fitted, RawTable.from_frame(NEW), LoanFileSettings()).coded
     probabilities = fitted.predict_coded(coded)
     logits = np.log(probabilities / (1 - probabilities))
     assert (
@@ -156,7 +160,7 @@ def test_xgboosts_options_work_and_reasons_add_up_to_the_margin(parameters):
 
 def test_reasons_are_the_files_columns_and_match_xgboosts_shap(model):
     coded, (names, positions) = (
-        prepare_file(model, Cells.from_frame(NEW), LoanFileSettings()).coded,
+        prepare_file(model, RawTable.from_frame(NEW), LoanFileSettings()).coded,
         origins(model),
     )
     theirs = model.booster.predict(xgboost.DMatrix(model.card.encoder.expand(coded)), pred_contribs=True)[
@@ -174,7 +178,9 @@ def test_reasons_are_the_files_columns_and_match_xgboosts_shap(model):
 )
 def test_shap_tables_equal_xgboosts_contributions(parameters):
     fitted = fit(LOANS, xgboost=parameters, rounds=30, early_stopping=0)
-    matrix = fitted.card.encoder.expand(prepare_file(fitted, Cells.from_frame(NEW), LoanFileSettings()).coded)
+    matrix = fitted.card.encoder.expand(
+        prepare_file(fitted, RawTable.from_frame(NEW), LoanFileSettings()).coded
+    )
     matrix[np.random.default_rng(0).random(matrix.shape) < 0.1] = np.nan
     ours = shapley.contribute(shapley.build_tables(fitted.booster), matrix, np.arange(matrix.shape[1]))
     np.testing.assert_allclose(
@@ -248,7 +254,7 @@ def test_the_gpu_agrees_with_the_cpu_and_its_model_scores_on_a_cpu(tmp_path):
 
 def test_monitoring_tells_drift_from_chance(model):
     def monitor(frame):
-        drift = monitor_file(model, Cells.from_frame(frame), LoanFileSettings())
+        drift = monitor_file(model, RawTable.from_frame(frame), LoanFileSettings())
         return drift, drift.features.set_index("feature")["status"]
 
     assert monitor(LOANS)[0].score_psi == pytest.approx(0, abs=1e-9)
@@ -296,10 +302,10 @@ def test_calibration_recovers_a_known_slope_and_intercept():
 
 
 def test_the_cutoff_table_by_hand(model):
-    facts = pd.DataFrame(
+    metadata = pd.DataFrame(
         {"label": [0.0] * 7 + [1, 0, 1], "amount": [100.0] * 9 + [300], "issued": 500.0, "term": 36.0}
     )
-    tables = build_tables(np.arange(1, 11) / 20, facts, model.card.target, 0.5)
+    tables = build_tables(np.arange(1, 11) / 20, metadata, model.card.target, 0.5)
     assert tables["cutoffs"].iloc[[7, 9], 1:].to_numpy() == pytest.approx(
         np.array([[0.8, 1 / 8, 50 / 800], [1, 0.2, 200 / 1200]])
     )

@@ -2,14 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fitmill.core.cells import Cells
+from fitmill.core.raw import RawTable
 from fitmill.core.split import TEST, TRAIN, VALIDATION
-from fitmill.loans import cleaning, columns, fit, lendingclub
-from fitmill.loans.encoder import Encoder
+from fitmill.loans import fit
+from fitmill.loans.data import cleaning, columns, lendingclub
+from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.splitting import split_loans
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.settings import LoansSettings
-from fitmill.loans.splitting import split_loans
-from fitmill.storage.reading import read_cells
+from fitmill.reading.files import read_raw_table
 from harness import message
 
 LOANS = generate_loans(2000)
@@ -17,7 +18,7 @@ LOANS = generate_loans(2000)
 
 def clean(*frames, test=None, **options):
     settings = LoansSettings.parse(options)
-    files = [frame if isinstance(frame, Cells) else Cells.from_frame(frame) for frame in frames]
+    files = [frame if isinstance(frame, RawTable) else RawTable.from_frame(frame) for frame in frames]
     return cleaning.clean(
         files, settings.task, settings.label, settings.columns, settings.data.max_rejected, test
     )
@@ -73,9 +74,9 @@ def test_young_loans_are_immature_and_not_half_bad(with_dates):
         issue_d="Jun-2018", loan_status=statuses, last_pymnt_d="Dec-2018", last_credit_pull_d="Dec-2018"
     )
     young = young if with_dates else young.drop(columns=list(lendingclub.LAST_SEEN))
-    assert clean(young).account.dropped == {"immature": 100}
+    assert clean(young).audit.dropped == {"immature": 100}
     assert "immature" in message(fit, young)
-    assert clean(young, label={"matured_only": False}).account.dropped == {"not finished (current)": 90}
+    assert clean(young, label={"matured_only": False}).audit.dropped == {"not finished (current)": 90}
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -84,7 +85,7 @@ def test_a_loan_in_two_files_counts_once_in_its_latest_state(order):
         loan_status="Current", last_pymnt_d="Jan-2014", last_credit_pull_d="Jan-2014"
     )
     cleaned = clean(*[earlier, LOANS][::order])
-    assert cleaned.account.rows() == {
+    assert cleaned.audit.rows() == {
         "read": 2300,
         "kept": 2000,
         "dropped": {"an earlier state of the same loan": 300},
@@ -94,28 +95,28 @@ def test_a_loan_in_two_files_counts_once_in_its_latest_state(order):
 
 def test_look_alike_rows_without_ids_are_one_loan_only_across_files():
     twice = pd.concat([LOANS[:50]] * 2).drop(columns="id")
-    assert clean(twice).account.kept == clean(twice, twice).account.kept == 100
+    assert clean(twice).audit.kept == clean(twice, twice).audit.kept == 100
 
 
 def test_row_numbers_are_not_taken_for_the_same_loans():
     first, second = LOANS[:500].assign(id=range(500)), LOANS[500:1000].assign(id=range(500))
     assert "columns.id" in message(clean, first, second)
-    assert "columns.id" in message(clean, first, test=Cells.from_frame(second))
-    assert clean(first, second, columns={"id": ""}).account.kept == 1000
+    assert "columns.id" in message(clean, first, test=RawTable.from_frame(second))
+    assert clean(first, second, columns={"id": ""}).audit.kept == 1000
 
 
 def test_loans_of_a_test_file_never_train():
-    cleaned = clean(LOANS, test=Cells.from_frame(LOANS[1500:]))
-    parts, _ = split_loans(cleaned.loans.facts, "binary", LoansSettings().split, 0)
-    assert cleaned.account.dropped == {"in the test file too": 500} and np.flatnonzero(
+    cleaned = clean(LOANS, test=RawTable.from_frame(LOANS[1500:]))
+    parts, _ = split_loans(cleaned.loans.metadata, "binary", LoansSettings().split, 0)
+    assert cleaned.audit.dropped == {"in the test file too": 500} and np.flatnonzero(
         parts == TEST
     ).tolist() == list(range(1500, 2000))
 
 
 def test_the_default_split_is_out_of_time():
-    facts = clean(LOANS).loans.facts
-    parts, note = split_loans(facts, "binary", LoansSettings().split, 0)
-    train, validation, test = (facts["issued"][parts == part] for part in (TRAIN, VALIDATION, TEST))
+    metadata = clean(LOANS).loans.metadata
+    parts, note = split_loans(metadata, "binary", LoansSettings().split, 0)
+    train, validation, test = (metadata["issued"][parts == part] for part in (TRAIN, VALIDATION, TEST))
     assert train.max() < validation.min() <= validation.max() < test.min() and "issue date" in note
 
 
@@ -134,7 +135,7 @@ def test_another_lenders_types_are_inferred_and_ids_left_out():
     words = other_lender().assign(defaulted=["a", "b", "c", "a"] * 250)
     assert "label.bad" in message(clean, words, label={"column": "defaulted"})
     assert "label.good" in message(clean, words, label={"column": "defaulted", "bad": "a"})
-    assert clean(words, label={"column": "defaulted", "bad": "A", "good": "b"}).account.dropped == {
+    assert clean(words, label={"column": "defaulted", "bad": "A", "good": "b"}).audit.dropped == {
         "another label (c)": 250
     }
 
@@ -194,11 +195,11 @@ def test_the_encoder_keeps_zero_from_blank_and_knows_only_training_levels(linear
 )
 def test_real_files_are_accounted_for(real, name, read, width, dropped):
     label = {"column": "creditability"} if name.startswith("german") else {}
-    cells = read_cells(
+    raw = read_raw_table(
         real / "loans" / name, LoansSettings().data, columns.known_names(LoansSettings().label)
     )
-    cleaned = clean(cells, label=label)
-    assert (cleaned.account.read, len(cells.names), cleaned.account.dropped) == (read, width, dropped)
+    cleaned = clean(raw, label=label)
+    assert (cleaned.audit.read, len(raw.names), cleaned.audit.dropped) == (read, width, dropped)
     assert not [why for why in cleaned.choice.left_out.values() if why.startswith("not on the list")]
     assert cleaned.loans.labels.sum() == {"LoanStats3a.csv.zip": 5670, "german-credit.csv": 300}.get(
         name, cleaned.loans.labels.sum()

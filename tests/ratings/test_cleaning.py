@@ -23,15 +23,15 @@ def long(values):
 
 def test_the_later_of_two_ratings_stands(read):
     for text in ("a,x,2,1\na,x,5,2", "a,x,5,2\na,x,2,1", "a,x,5,13/01/2021\na,x,2,02/03/2020"):
-        ratings, account, _ = read(f"user,item,rating,time\n{text}\n")
+        ratings, audit, _ = read(f"user,item,rating,time\n{text}\n")
         assert triples(ratings) == [("a", "x", 5)]
-        assert account.rows() == {"read": 2, "kept": 1, "dropped": {"replaced by a later rating": 1}}
+        assert audit.rows() == {"read": 2, "kept": 1, "dropped": {"replaced by a later rating": 1}}
     assert triples(read("a,x,2\na,x,5\n").ratings) == [("a", "x", 5)]
 
 
 def test_zeros_in_a_sheet_are_ratings_and_a_blank_is_not(read):
-    ratings, account, _ = read("user,x,y,z\na,0,0,\nb,0,5,3\n")
-    assert triples(ratings)[:2] == [("a", "x", 0), ("a", "y", 0)] and account.read == 5
+    ratings, audit, _ = read("user,x,y,z\na,0,0,\nb,0,5,3\n")
+    assert triples(ratings)[:2] == [("a", "x", 0), ("a", "y", 0)] and audit.read == 5
 
 
 @pytest.mark.parametrize(
@@ -45,15 +45,15 @@ def test_zeros_in_a_sheet_are_ratings_and_a_blank_is_not(read):
 )
 def test_a_likely_code_for_not_rated_stops_and_asks(read, values, code):
     assert f"data.missing=[{code}]" in message(read, long(values))
-    assert read(long(values), missing=[]).account.kept == len(values)
-    assert read(long(values), missing=[code]).account.dropped == {"marked as not rated": values.count(code)}
+    assert read(long(values), missing=[]).audit.kept == len(values)
+    assert read(long(values), missing=[code]).audit.dropped == {"marked as not rated": values.count(code)}
 
 
 @pytest.mark.parametrize(
     "values", [range(11), [0, 0, 0, 1], [-1, 0, 1], [-2, -1, 0, 1, 2], [1, 2, 10], [20, 40, 60, 100]]
 )
 def test_ordinary_scales_raise_no_question(read, values):
-    assert read(long(values)).account.kept == len(values)
+    assert read(long(values)).audit.kept == len(values)
 
 
 def test_ratings_off_the_scale_are_refused_with_their_lines(read):
@@ -70,15 +70,13 @@ def test_columns_that_describe_a_film_are_not_users(read):
 def test_an_unknown_column_unlike_the_ratings_is_asked_about(read, values):
     text = f"Film,Mystery,ann,bob,cy\nHeat,{values[0]},5,,2\nUp,{values[1]},3,4,1\n"
     assert 'data.ignore=["Mystery"]' in message(read, text)
-    assert (
-        read(text, ignore=["Mystery"]).account.kept == read(text, first_rating_column="ann").account.kept == 5
-    )
+    assert read(text, ignore=["Mystery"]).audit.kept == read(text, first_rating_column="ann").audit.kept == 5
 
 
 def test_a_header_twice_gives_two_users_and_says_so(read):
-    ratings, account, _ = read("Film,ann,ann\nHeat,5,1\n")
+    ratings, audit, _ = read("Film,ann,ann\nHeat,5,1\n")
     assert triples(ratings) == [("ann", "Heat", 5), ("ann (2)", "Heat", 1)] and "kept apart" in " ".join(
-        account.notes
+        audit.notes
     )
 
 
@@ -115,12 +113,12 @@ def test_an_unclear_layout_stops_and_names_the_setting(read, text, setting):
 
 
 def test_a_row_that_ends_early_is_mentioned(read):
-    assert "Line 2 ends early" in " ".join(read("movie,ann,bob\nHeat,5\nUp,3,4").account.notes)
+    assert "Line 2 ends early" in " ".join(read("movie,ann,bob\nHeat,5\nUp,3,4").audit.notes)
 
 
 def test_ids_that_look_alike_stay_apart_and_are_named(read):
-    ratings, account, _ = read("user,item,rating\neve,x,1\nEVE,x,2\n")
-    assert len(ratings.user_ids) == 2 and "'EVE'" in account.notes[-1]
+    ratings, audit, _ = read("user,item,rating\neve,x,1\nEVE,x,2\n")
+    assert len(ratings.user_ids) == 2 and "'EVE'" in audit.notes[-1]
 
 
 def test_rejected_rows_keep_their_line_and_too_many_stop_the_run(read):
@@ -129,7 +127,7 @@ def test_rejected_rows_keep_their_line_and_too_many_stop_the_run(read):
         + "\nu1,bad,good\nu2,,4\nu3,i,4,5,6\n"
         + long([4] * 50).partition("\n")[2].replace("i", "j")
     )
-    rejected = sorted(read(text).account.rejected)
+    rejected = sorted(read(text).audit.rejected)
     assert [(row.line, row.text) for row in rejected] == [
         (53, "u1, bad, good"),
         (54, "u2, , 4"),
@@ -147,12 +145,12 @@ def test_rejected_rows_keep_their_line_and_too_many_stop_the_run(read):
 )
 def test_rows_read_equal_rows_kept_plus_rows_dropped(read, rows):
     rows = [("z", "z", "1"), *(row for row in rows if any(row))]
-    ratings, account, _ = read(
+    ratings, audit, _ = read(
         "user,item,rating\n" + "\n".join(map(",".join, rows)), missing=[0], max_rejected=1
     )
     latest = {
         (user, item): float(value) for user, item, value in rows if user and item and value in ("1", "2.5")
     }
     assert triples(ratings) == sorted((*pair, value) for pair, value in latest.items())
-    assert account.read == len(rows) == len(ratings) + sum(account.dropped.values())
+    assert audit.read == len(rows) == len(ratings) + sum(audit.dropped.values())
     assert np.all(ratings.user_counts > 0) and np.all(ratings.item_counts > 0)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from fitmill.core.ridge import Regressors, solve, squared_errors
+from fitmill.ratings.algorithms import sgd, start_trainer
+from fitmill.ratings.algorithms.average import ProductAverage
 from fitmill.ratings.ranker import top_items
 from fitmill.ratings.ranking import solve_implicit
-from fitmill.ratings.ridge import Regressors, solve, squared_errors
 from fitmill.ratings.sample import generate_ratings
-from fitmill.ratings.trainers import sgd, start_trainer
-from fitmill.ratings.trainers.average import ProductAverage
 from fitmill.ratings.trial import Trial
 from harness import as_ratings
 
@@ -91,15 +91,16 @@ def test_sgd_follows_the_formula_rating_by_rating(factors, biases):
 def test_sgd_blocks_hold_each_rating_once_and_a_diagonal_shares_no_row(monkeypatch):
     monkeypatch.setattr(sgd, "BLOCK_RATINGS", 90)
     descent = trainer("sgd")
-    hands = round(len(descent.blocks) ** 0.5)
-    dealt = np.column_stack(
+    strata = round(len(descent.blocks) ** 0.5)
+    partitioned = np.column_stack(
         [descent.users.row[USERS], descent.items.row[RATINGS.item_index], VALUES.view(np.int32)]
     )
-    assert hands > 1 and sorted(np.concatenate(descent.blocks).tolist()) == sorted(dealt.tolist())
-    for shift in range(hands):
+    assert strata > 1 and sorted(np.concatenate(descent.blocks).tolist()) == sorted(partitioned.tolist())
+    for shift in range(strata):
         for side in (0, 1):
             rows = [
-                set(descent.blocks[hand * hands + (hand + shift) % hands][:, side]) for hand in range(hands)
+                set(descent.blocks[stratum * strata + (stratum + shift) % strata][:, side])
+                for stratum in range(strata)
             ]
             assert len(set().union(*rows)) == sum(map(len, rows))
 
@@ -143,10 +144,10 @@ def test_the_row_solver_matches_numpy(size):
 
 def test_the_implicit_solve_equals_weighted_least_squares_over_all_items():
     random = np.random.default_rng(0)
-    groups = RATINGS.by_user._replace(values=random.uniform(0.1, 4, len(RATINGS)).astype(np.float32))
+    groups = RATINGS.by_user._replace(data=random.uniform(0.1, 4, len(RATINGS)).astype(np.float32))
     items = random.normal(0, 0.3, (len(RATINGS.item_ids), 5)).astype(np.float32)
     extra = np.zeros(len(items))
-    extra[groups.others[: groups.starts[1]]] = groups.values[: groups.starts[1]]
+    extra[groups.indices[: groups.indptr[1]]] = groups.data[: groups.indptr[1]]
     expected = np.linalg.solve(
         (items.T * (1 + extra)) @ items + 2 * np.eye(5), items.T @ ((1 + extra) * (extra > 0))
     )

@@ -13,8 +13,8 @@ from fitmill.ratings.ranker import Ranker
 from fitmill.ratings.settings import DataSettings
 from fitmill.ratings.training import run_trial
 from fitmill.ratings.trial import Trial
+from fitmill.reading.files import read_raw_table
 from fitmill.storage.configuration import packaged_files, read_config
-from fitmill.storage.reading import read_cells
 from harness import as_ratings, message, movielens_fold, read_ratings, rmse
 
 
@@ -32,8 +32,8 @@ from harness import as_ratings, message, movielens_fold, read_ratings, rmse
     ],
 )
 def test_counts(real, name, settings, counts):
-    ratings, account, _ = read_ratings(real / "ratings" / name, **settings)
-    assert (account.read, account.kept, len(ratings.user_ids), len(ratings.item_ids)) == counts
+    ratings, audit, _ = read_ratings(real / "ratings" / name, **settings)
+    assert (audit.read, audit.kept, len(ratings.user_ids), len(ratings.item_ids)) == counts
     if settings:
         assert f"data.missing={settings['missing']}" in message(read_ratings, real / "ratings" / name)
 
@@ -47,7 +47,7 @@ def test_counts(real, name, settings, counts):
     ],
 )
 def test_titles(real, name, item, title):
-    assert read_titles(read_cells(real / "ratings" / name, DataSettings(), names.KNOWN))[item] == title
+    assert read_titles(read_raw_table(real / "ratings" / name, DataSettings(), names.KNOWN))[item] == title
 
 
 def test_the_default_model_on_the_five_folds(real):
@@ -108,9 +108,9 @@ def test_gradient_descent_on_the_class_sheet(real):
         numbers = {"learning_rate": rate, "regularization": penalty, "iterations": list(iterations)}
         return run_trial(
             ratings, Trial(algorithm="gd", factors=2, biases=False, start_deviation=0.001, **numbers)
-        ).cells
+        ).candidates
 
-    early, later, last = (cell.objective for cell in objectives(0.01))
+    early, later, last = (candidate.objective for candidate in objectives(0.01))
     assert 115 < early < 180 and 80 < last <= later < 115  # The seed decides which local minimum.
     assert objectives(0.05)[-1].objective > objectives(0.01)[-1].objective
     assert objectives(0.1)[0].diverged and objectives(0.8)[0].diverged

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fitmill.core.grid import rank_cells
+from fitmill.core.grid import rank_candidates
 from fitmill.ratings import trial as planning
 from fitmill.ratings.baselines import reason_to_skip
 from fitmill.ratings.diagnosis import diagnose
@@ -32,8 +32,8 @@ def fitted(**settings):
 @pytest.mark.parametrize("algorithm", ["gd", "user_sgd", "sgd", "als", "bayes"])
 def test_one_fit_serves_every_iteration_count(algorithm):
     numbers = {"algorithm": algorithm, "factors": 4, "learning_rate": 0.002, "regularization": 0.1}
-    together = fitted(**numbers, iterations=[3, 11, 30]).cells
-    assert together == [fitted(**numbers, iterations=[count]).cells[0] for count in (3, 11, 30)]
+    together = fitted(**numbers, iterations=[3, 11, 30]).candidates
+    assert together == [fitted(**numbers, iterations=[count]).candidates[0] for count in (3, 11, 30)]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_one_fit_serves_every_iteration_count(algorithm):
 )  # fmt: skip
 def test_each_setting_matters(change):
     base = {"algorithm": "sgd", "factors": 4, "learning_rate": 0.02, "regularization": 0.1, "iterations": [5]}
-    assert fitted(**base | change).cells[0].validation != fitted(**base).cells[0].validation
+    assert fitted(**base | change).candidates[0].validation != fitted(**base).candidates[0].validation
 
 
 ADAPTIVE = {"algorithm": "sgd", "factors": 16, "regularization": 0.05}
@@ -54,8 +54,8 @@ def test_the_adaptive_schedule_finds_the_tastes_in_a_few_passes_and_keeps_them()
     train, held = as_ratings(frame[3000:]).centered(), as_ratings(frame[:3000])
 
     def errors(**numbers):
-        cells = run_trial(train, Trial(**ADAPTIVE | numbers), held).cells
-        return [cell.validation["rmse"] for cell in cells]
+        candidates = run_trial(train, Trial(**ADAPTIVE | numbers), held).candidates
+        return [candidate.validation["rmse"] for candidate in candidates]
 
     (biases,) = errors(learning_rate=0.15, regularization=1, iterations=[40])
     early, late = errors(learning_rate=0.15, iterations=[5, 200])
@@ -68,7 +68,7 @@ def test_one_adaptive_rate_suits_every_scale():
     def error(unit):
         train, held = (as_ratings(rows.assign(rating=unit * rows["rating"].astype(int))) for rows in parts)
         trial = Trial(**ADAPTIVE | {"regularization": 0.05 * unit}, learning_rate=0.15, iterations=[8])
-        return run_trial(train.centered(), trial, held).cells[0].validation["rmse"] / unit
+        return run_trial(train.centered(), trial, held).candidates[0].validation["rmse"] / unit
 
     parts = FRAME[:4000], FRAME[4000:]
     assert error(20) == pytest.approx(error(1), rel=1e-3)
@@ -76,7 +76,7 @@ def test_one_adaptive_rate_suits_every_scale():
 
 def test_a_diverged_fit_stops_early_and_keeps_its_earlier_cells():
     fit = fitted(algorithm="gd", factors=2, learning_rate=0.02, regularization=0, iterations=[1, 1_000_000])
-    assert [cell.diverged for cell in fit.cells] == [False, True] and len(fit.curve) < 50
+    assert [candidate.diverged for candidate in fit.candidates] == [False, True] and len(fit.curve) < 50
 
 
 def test_early_stopping_keeps_the_best_iteration():
@@ -86,21 +86,21 @@ def test_early_stopping_keeps_the_best_iteration():
     )
     assert len(stopped.curve) < 100
     assert (
-        stopped.cells[0].validation["rmse"]
+        stopped.candidates[0].validation["rmse"]
         == stopped.curve["validation_rmse"].min()
-        < whole.cells[0].validation["rmse"]
+        < whole.candidates[0].validation["rmse"]
     )
 
 
 def test_the_diagnosis_names_the_cause_and_the_setting():
     trials = [Trial(**OVERFITS, iterations=[300]), Trial(**OVERFITS | {"learning_rate": 9}, iterations=[300])]
     fits = [run_trial(TRAIN, trial, VALIDATION) for trial in trials]
-    ranked = rank_cells([fit.cells[0] for fit in fits], "rmse", "")
+    ranked = rank_candidates([fit.candidates[0] for fit in fits], "rmse", "")
     notes = " ".join(diagnose(trials, [fit.curve for fit in fits], ranked, "rmse"))
     assert all(words in notes for words in ("Diverged", "Without a penalty", "overfits", "early_stopping"))
     calm = Trial(algorithm="bayes", factors=4, iterations=[100])
     fit = run_trial(TRAIN, calm, VALIDATION)
-    assert diagnose([calm], [fit.curve], fit.cells, "rmse") == []
+    assert diagnose([calm], [fit.curve], fit.candidates, "rmse") == []
 
 
 def test_cross_validation_holds_each_row_out_once_and_reports_the_spread():
@@ -109,8 +109,8 @@ def test_cross_validation_holds_each_row_out_once_and_reports_the_spread():
     folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings).values()]
     assert sorted(row for _, held in folds[1:] for row in triples(held)) == triples(folds[0][0])
     trial = Trial(algorithm="als", factors=3, regularization=0.1, iterations=[3])
-    cells = [run_trial(train.centered(), trial, held).cells for train, held in folds]
-    scores, (merged,) = [fold[0].validation["mae"] for fold in cells[1:]], merge_folds(cells)
+    candidates = [run_trial(train.centered(), trial, held).candidates for train, held in folds]
+    scores, (merged,) = [fold[0].validation["mae"] for fold in candidates[1:]], merge_folds(candidates)
     assert (merged.validation["mae"], merged.validation["mae_spread"]) == pytest.approx(
         (np.mean(scores), np.std(scores, ddof=1))
     )

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 
 from fitmill.core import limits
 from fitmill.core.settings import FileSettings
-from fitmill.loans import cleaning, columns
+from fitmill.loans.data import cleaning, columns
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.settings import LoansSettings
 from fitmill.ratings import names
-from fitmill.storage.delimited import Request
-from fitmill.storage.reading import read_cells, read_pieces
+from fitmill.reading.delimited import Request
+from fitmill.reading.files import read_partitions, read_raw_table
 from harness import message, read_ratings, triples
 
 LONG = pd.DataFrame(
@@ -93,18 +93,18 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("frame", [LONG, WIDE], ids=["long", "wide"])
 def test_ratings_in_any_form_read_the_same(saved, frame, form):
-    ratings, account, _ = read_ratings(saved(FORMS[form](frame)))
+    ratings, audit, _ = read_ratings(saved(FORMS[form](frame)))
     assert triples(ratings) == sorted(LONG.itertuples(index=False, name=None))
-    assert account.rows() == {"read": 12, "kept": 12, "dropped": {}}
+    assert audit.rows() == {"read": 12, "kept": 12, "dropped": {}}
 
 
 @pytest.mark.parametrize("form", [*FORMS, "capitals"])
 def test_loans_in_any_form_read_the_same(saved, form):
     def read(content):
         settings = LoansSettings()
-        cells = read_cells(saved(content), settings.data, columns.known_names(settings.label))
-        loans = cleaning.clean([cells], "binary", settings.label, settings.columns, 0).loans
-        return loans.features.join(loans.facts.add_prefix("fact "))
+        raw = read_raw_table(saved(content), settings.data, columns.known_names(settings.label))
+        loans = cleaning.clean([raw], "binary", settings.label, settings.columns, 0).loans
+        return loans.features.join(loans.metadata.add_prefix("fact "))
 
     pd.testing.assert_frame_equal(
         read(FORMS.get(form, lambda frame: text(frame).upper())(LOANS)), read(text(LOANS))
@@ -183,8 +183,8 @@ def test_pieces_add_up_to_the_whole(saved, form, monkeypatch):
     content = FORMS[form](pd.concat([LONG] * 2000))
     path = saved(content if form == "Parquet" else content.replace("3.5\n", "3.5,1,2\n"))
     whole, pieces = (
-        read_cells(path, FileSettings(), names.KNOWN),
-        list(read_pieces(path, FileSettings(), Request(names.KNOWN, list, 20_000))),
+        read_raw_table(path, FileSettings(), names.KNOWN),
+        list(read_partitions(path, FileSettings(), Request(names.KNOWN, list, 20_000))),
     )
     assert len(pieces) > 1 and pa.concat_tables(piece.table for piece in pieces) == whole.table
     assert [line for piece in pieces for line in piece.lines] == list(whole.lines)
@@ -195,12 +195,12 @@ def test_pieces_add_up_to_the_whole(saved, form, monkeypatch):
 @pytest.mark.parametrize("seed", range(5))
 def test_blocks_are_never_cut_inside_a_quoted_cell(saved, monkeypatch, ending, seed):
     """Inch marks outside quotes mislead the count of quotes that chooses the cuts."""
-    cells = ['5" disk', "plain", f'"two{ending}lines"', f'"a ""b""{ending}{ending}c{ending}"', '""']
-    rows = np.random.default_rng(seed).choice(cells, (1500, 2), p=[0.02, 0.5, 0.2, 0.2, 0.08])
+    raw = ['5" disk', "plain", f'"two{ending}lines"', f'"a ""b""{ending}{ending}c{ending}"', '""']
+    rows = np.random.default_rng(seed).choice(raw, (1500, 2), p=[0.02, 0.5, 0.2, 0.2, 0.08])
     content = "".join(f"{n},{a},1,{b}{ending}" for n, (a, b) in enumerate(rows))
     monkeypatch.setattr(limits, "LINE_BYTES", 512)
     path = saved(f"user,item,rating,note{ending}{content}".encode())
-    read = read_cells(path, FileSettings(), names.KNOWN)
+    read = read_raw_table(path, FileSettings(), names.KNOWN)
     assert [[cell or "" for cell in row.values()] for row in read.table.to_pylist()] == list(
         csv.reader(io.StringIO(content, newline=""))
     )
@@ -212,7 +212,7 @@ def test_cells_may_break_their_lines_otherwise_than_the_rows(saved, monkeypatch,
     monkeypatch.setattr(limits, "LINE_BYTES", 512)
     rows = [f'{n},a,1,"two{inner}lines"' for n in range(1500)]
     path = saved(ending.join(["user,item,rating,note", *rows]).encode())
-    read = read_cells(path, FileSettings(), names.KNOWN)
+    read = read_raw_table(path, FileSettings(), names.KNOWN)
     assert read.table["note"].to_pylist() == [f"two{inner}lines"] * 1500
     assert list(read.lines) == list(range(2, 1502))
 
@@ -228,7 +228,7 @@ def test_several_sheets_need_a_choice(saved):
         LONG.to_excel(writer, sheet_name="new", index=False)
         LONG[:3].to_excel(writer, sheet_name="old", index=False)
     assert "data.sheet" in message(read_ratings, saved(buffer.getvalue()))
-    assert len(read_cells(saved(buffer.getvalue()), FileSettings(sheet="old"), names.KNOWN)) == 3
+    assert len(read_raw_table(saved(buffer.getvalue()), FileSettings(sheet="old"), names.KNOWN)) == 3
 
 
 def far_corner():

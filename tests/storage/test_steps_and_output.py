@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fitmill.core.cells import Cells
+from fitmill.core.raw import RawTable
 from fitmill.storage import datasets, steps, tables
 from fitmill.storage.output import check_destination, write_output
 from fitmill.storage.steps import run_step
@@ -64,8 +64,8 @@ def test_stored_cells_keep_every_letter_and_only_plain_whole_numbers_become_numb
     plain = [str(number) for number in range(-5, 295)]
     ends = {"whole": "7", "blank": None, "zeros": "007", "hex": "0x1F", "zero": "-0", "long": "9" * 12}
     table = pa.table({name: [*plain, end] for name, end in ends.items()} | {"empty": pa.nulls(301, "string")})
-    tables.write_cells(tmp_path, Cells(table, np.arange(301, dtype=np.int32), "a.csv"))
-    stored = tables.read_step_cells(tmp_path).table
+    tables.write_raw_table(tmp_path, RawTable(table, np.arange(301, dtype=np.int32), "a.csv"))
+    stored = tables.load_raw_table(tmp_path).table
     assert stored.cast(table.schema) == table
     assert list(map(str, stored.schema.types)) == ["int32"] * 2 + ["string"] * 4 + ["null"]
 

@@ -6,14 +6,14 @@ Ratings come grouped by user, and `items` are rows of `weights`.
 
 import numpy as np
 
-from fitmill.ratings.kernels.lanes import kernel
+from fitmill.core.kernels.lanes import kernel
 
 
 @kernel
 def add_gradients(
     first: int,
     stop: int,
-    starts: np.ndarray,
+    indptr: np.ndarray,
     items: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
@@ -24,7 +24,7 @@ def add_gradients(
     rank = weights.shape[1] - 1
     squares = 0.0
     for user in range(first, stop):
-        for n in range(starts[user], starts[user + 1]):
+        for n in range(indptr[user], indptr[user + 1]):
             item = np.uint32(items[n])
             error = weights[user, rank] + weights[item, rank] - values[n]
             for k in range(rank):
@@ -41,7 +41,7 @@ def add_gradients(
 
 @kernel
 def fill_gradient(
-    starts: np.ndarray,
+    indptr: np.ndarray,
     items: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
@@ -57,13 +57,13 @@ def fill_gradient(
         size += flat[n] * flat[n]
     first = np.intp(0)
     return penalty * size + add_gradients(
-        first, len(starts) - 1, starts, items, values, weights, has_biases, gradient
+        first, len(indptr) - 1, indptr, items, values, weights, has_biases, gradient
     )
 
 
 @kernel
 def descend_batch(
-    starts: np.ndarray,
+    indptr: np.ndarray,
     items: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
@@ -79,7 +79,7 @@ def descend_batch(
     for step in range(len(objectives)):
         for n in range(len(flat)):
             flat[n] -= rate * slope[n]
-        objectives[step] = fill_gradient(starts, items, values, weights, has_biases, penalty, gradient)
+        objectives[step] = fill_gradient(indptr, items, values, weights, has_biases, penalty, gradient)
         if not objectives[step] <= ceiling:
             return step + 1
     return len(objectives)
@@ -87,7 +87,7 @@ def descend_batch(
 
 @kernel
 def descend_users(
-    starts: np.ndarray,
+    indptr: np.ndarray,
     items: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
@@ -99,9 +99,9 @@ def descend_users(
 ) -> None:
     """For each drawn user, step that user and their items. `gradient` is scratch that stays zero."""
     for user in drawn:
-        add_gradients(user, user + 1, starts, items, values, weights, has_biases, gradient)
-        for n in range(starts[user], starts[user + 1] + 1):
-            row = items[n] if n < starts[user + 1] else user
+        add_gradients(user, user + 1, indptr, items, values, weights, has_biases, gradient)
+        for n in range(indptr[user], indptr[user + 1] + 1):
+            row = items[n] if n < indptr[user + 1] else user
             for k in range(weights.shape[1]):
                 weights[row, k] -= rate * (gradient[row, k] + 2 * penalties[row] * weights[row, k])
                 gradient[row, k] = 0

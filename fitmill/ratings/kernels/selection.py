@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fitmill.ratings.kernels.lanes import LANES, any_above, inlined, kernel, load, splat
+from fitmill.core.alignment import LANES
+from fitmill.core.kernels.lanes import any_above, inlined, kernel, load, splat
 
 
 @inlined
@@ -55,8 +56,8 @@ def predict_from_neighbours(
     `asked` holds positions of pairs, sorted by user. A pair without a neighbour keeps its prediction.
     `common` (users, 2) and `nearest` (2, neighbours) are scratch.
     """
-    user_starts, items, user_values = by_user
-    item_starts, raters, item_values = by_item
+    user_indptr, items, user_values = by_user
+    item_indptr, raters, item_values = by_item
     keys, payloads = nearest[0], nearest[1]
     current = -1
     for pair in asked:
@@ -64,14 +65,14 @@ def predict_from_neighbours(
             current = asked_users[pair]
             for rater in range(len(common)):
                 common[rater, 0] = common[rater, 1] = 0
-            for n in range(user_starts[current], user_starts[current + 1]):
-                for m in range(np.uint64(item_starts[items[n]]), np.uint64(item_starts[items[n] + 1])):
+            for n in range(user_indptr[current], user_indptr[current + 1]):
+                for m in range(np.uint64(item_indptr[items[n]]), np.uint64(item_indptr[items[n] + 1])):
                     difference = np.float64(user_values[n] - item_values[m])
                     common[np.uint32(raters[m]), 0] += 1
                     common[np.uint32(raters[m]), 1] += difference * difference
         for k in range(len(keys)):
             keys[k] = 0
-        for m in range(item_starts[asked_items[pair]], item_starts[asked_items[pair] + 1]):
+        for m in range(item_indptr[asked_items[pair]], item_indptr[asked_items[pair] + 1]):
             count, squares = common[raters[m], 0], common[raters[m], 1]
             if count > 0 and count / (count + squares) > keys[-1]:
                 _insert(keys, payloads, count / (count + squares), item_values[m])

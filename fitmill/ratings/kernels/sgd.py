@@ -6,7 +6,8 @@ row per user or item: `vectors` of whole lanes, and `state` with the bias and th
 
 import numpy as np
 
-from fitmill.ratings.kernels.lanes import LANES, kernel, load, prefetch, splat, store, total
+from fitmill.core.alignment import LANES
+from fitmill.core.kernels.lanes import kernel, load, prefetch, splat, store, total
 
 AHEAD = 8
 """How many records ahead the vectors are fetched."""

@@ -1,0 +1,1 @@
+"""XGBoost: its parameters, its runs, calibration and SHAP."""

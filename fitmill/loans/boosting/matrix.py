@@ -1,0 +1,86 @@
+"""Coded rows as XGBoost's DMatrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from fitmill.core.parallel import batches
+from fitmill.loans.boosting.trial import Trial
+from fitmill.loans.data.encoder import Encoder
+
+BATCH_CELLS = 2**22
+LARGE_ROWS = 150_000
+PILOT_ROWS = 20_000
+
+
+def batch_rows(encoder: Encoder) -> int:
+    return max(1, BATCH_CELLS // len(encoder.owners(linear=True)))
+
+
+class _Batches(xgboost.DataIter):
+    """Encodes a batch at a time, so that only the bins of all rows are in memory."""
+
+    def __init__(self, coded: pd.DataFrame, encoder: Encoder) -> None:
+        super().__init__(release_data=True)
+        self._coded, self._encoder = coded, encoder
+        self.reset()
+
+    def reset(self) -> None:
+        self._remaining = iter(batches(len(self._coded), 1 + BATCH_CELLS // len(self._encoder.slots)))
+
+    def next(self, input_data: Callable[..., Any]) -> bool:
+        if rows := next(self._remaining, None):
+            input_data(data=self._encoder.for_trees(self._coded.iloc[rows]))
+        return rows is not None
+
+
+def build_matrix(
+    coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder, trial: Trial, *, trains: bool
+) -> xgboost.DMatrix:
+    """Rows that train by histograms come binned, at half the size. Predicting from bins is slow."""
+    parameters = trial.parameters
+    if trial.is_linear:
+        return xgboost.DMatrix(encoder.expand(coded, linear=True), labels)
+    if not trains or "updater" in parameters or parameters.get("tree_method") in ("exact", "approx"):
+        return xgboost.DMatrix(encoder.for_trees(coded), labels)
+    is_large = len(labels) >= LARGE_ROWS and parameters["device"] == "cpu"
+    order = _alike_together(coded, labels, encoder) if is_large else np.s_[:]
+    matrix = xgboost.QuantileDMatrix(
+        _Batches(coded.iloc[order], encoder), max_bin=parameters.get("max_bin", 256)
+    )
+    matrix.set_label(labels[order])
+    return matrix
+
+
+def _alike_together(coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder) -> np.ndarray:
+    """The rows by their leaves in a few small trees.
+
+    Neighbours then mostly share a node in any tree, and the processor's caches and branch prediction make a
+    round about a quarter shorter.
+    """
+    sample = np.s_[:: len(labels) // PILOT_ROWS]
+    taught = xgboost.DMatrix(encoder.for_trees(coded.iloc[sample]), labels[sample])
+    pilot = xgboost.train({"max_depth": 3, "colsample_bytree": 0.5}, taught, 4)
+    leaves = [
+        pilot.predict(xgboost.DMatrix(encoder.for_trees(coded.iloc[rows])), pred_leaf=True).astype(np.uint8)
+        for rows in batches(len(labels), 2**16)
+    ]
+    return np.lexsort(np.concatenate(leaves).T[::-1])
+
+
+def predict_outputs(
+    booster: xgboost.Booster, encoder: Encoder, coded: pd.DataFrame, *, linear: bool, margins: bool
+) -> np.ndarray:
+    """The booster's own outputs, a batch at a time."""
+
+    def predict(rows: slice) -> np.ndarray:
+        if linear:
+            dense = encoder.expand(coded.iloc[rows], linear=True)
+            return booster.predict(xgboost.DMatrix(dense), output_margin=margins)
+        matrix = encoder.for_trees(coded.iloc[rows])
+        return np.array(booster.inplace_predict(matrix, predict_type="margin" if margins else "value"))
+
+    return np.concatenate([predict(rows) for rows in batches(len(coded), batch_rows(encoder))], dtype=float)

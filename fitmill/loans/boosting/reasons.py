@@ -1,0 +1,67 @@
+"""Why a loan got its score: SHAP contributions, summed back to the file's columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import xgboost
+
+from fitmill.core.parallel import batches
+from fitmill.loans.boosting.matrix import batch_rows
+from fitmill.loans.model import LoanModel
+
+MOST_REASONS = 4
+TABLES_FROM_ROWS = 5000
+
+
+def origins(model: LoanModel) -> tuple[list[str], np.ndarray]:
+    """The file's columns, and the position among them of each column of the matrix."""
+    card = model.card
+    origin = {feature.name: feature.columns[0] for feature in card.columns.features}
+    positions, names = pd.factorize(pd.Series([origin[name] for name in card.encoder.names]))
+    return list(names), positions[card.encoder.owners(card.linear)]
+
+
+def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]:
+    """Batches of (loans, columns): how far each column moves the margin from its average.
+
+    Of several classes, the margin is that of the likeliest.
+    """
+    card, (names, positions) = model.card, origins(model)
+    summing = np.eye(len(names), dtype=np.float32)[positions]
+    tables = None
+    if len(coded) >= TABLES_FROM_ROWS:
+        # numba and the tables cost about as much as XGBoost takes for these rows.
+        from fitmill.loans.boosting import shapley
+
+        tables = shapley.build_tables(model.booster)
+    for rows in batches(len(coded), batch_rows(card.encoder) // max(1, len(card.target.classes))):
+        matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
+        if tables:
+            yield shapley.contribute(tables, matrix, positions)
+            continue
+        shares = model.booster.predict(xgboost.DMatrix(matrix), pred_contribs=True)
+        if shares.ndim == 3:
+            shares = shares[np.arange(len(shares)), shares.sum(axis=2).argmax(axis=1)]
+        yield shares[:, :-1] @ summing
+
+
+def give_reasons(model: LoanModel, coded: pd.DataFrame) -> pd.Series:
+    """For each loan, the columns that raise its score most, strongest first."""
+    names, texts = pa.array(origins(model)[0]), []
+    for shares in contributions(model, coded):
+        top = np.argsort(-shares, axis=1, kind="stable")[:, :MOST_REASONS]
+        raises = np.take_along_axis(shares, top, axis=1) > 0
+        lists = pa.ListArray.from_arrays(np.append(0, np.cumsum(raises.sum(axis=1))), names.take(top[raises]))
+        texts.append(pc.binary_join(lists, "; "))
+    return pd.Series(pa.chunked_array(texts, pa.string()), dtype="str")
+
+
+def measure_importance(model: LoanModel, coded: pd.DataFrame, most_rows: int = 2000) -> pd.DataFrame:
+    """Each column's share of the mean absolute contribution, from the largest down."""
+    sample = coded.iloc[:: -(-len(coded) // most_rows)]
+    sizes = np.abs(np.concatenate(list(contributions(model, sample)))).mean(axis=0, dtype=float)
+    table = pd.DataFrame({"column": origins(model)[0], "importance": sizes / (sizes.sum() or 1)})
+    return table[sizes > 0].sort_values("importance", ascending=False, ignore_index=True)

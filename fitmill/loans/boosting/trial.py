@@ -1,0 +1,136 @@
+"""One boosting run of a grid, and the runs that some settings ask for."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from fitmill.core.errors import InputError, suggest
+from fitmill.core.grid import name_candidate
+from fitmill.core.settings import Settings, expand_grid
+from fitmill.loans.boosting.device import choose_device
+from fitmill.loans.boosting.parameters import LINEAR_DEFAULTS, TASKS, TREE_DEFAULTS, Task, grid_axes
+from fitmill.loans.data import lendingclub
+from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.labels import Target
+from fitmill.loans.settings import BoostingSettings
+
+# These train the same models as their twins, whose outputs XGBoost's metrics can read.
+_TWINS = {"binary:logitraw": "binary:logistic", "multi:softmax": "multi:softprob"}
+
+
+class Trial(Settings):
+    """One value for everything but the rounds: one run serves all of their counts."""
+
+    name: str
+    parameters: dict[str, Any]
+    """For XGBoost, with constraints still by feature name."""
+    rounds: list[int]
+    early_stopping: int
+
+    @property
+    def is_linear(self) -> bool:
+        return self.parameters.get("booster") == "gblinear"
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.parameters["objective"]]
+
+    def stopped_at(self, rounds: int) -> "Trial":
+        return Trial(name=self.name, parameters=self.parameters, rounds=[rounds], early_stopping=0)
+
+    def for_xgboost(self, encoder: Encoder) -> dict[str, Any]:
+        """The parameters with constraints by matrix column."""
+        parameters: dict[str, Any] = self.parameters | {
+            "objective": _TWINS.get(self.parameters["objective"], self.parameters["objective"])
+        }
+        owners = [encoder.names[slot] for slot in encoder.owners(self.is_linear)]
+        directions = parameters.pop("monotone_constraints", {})
+        if any(directions.get(name) for name in owners):
+            parameters["monotone_constraints"] = (
+                f"({','.join(str(directions.get(name, 0)) for name in owners)})"
+            )
+        if groups := parameters.get("interaction_constraints"):
+            columns = [[at for at, name in enumerate(owners) if name in group] for group in groups]
+            parameters["interaction_constraints"] = str(columns)
+        return parameters
+
+
+def plan_trials(
+    settings: BoostingSettings, target: Target, encoder: Encoder, *, leaky: bool, seed: int
+) -> list[Trial]:
+    """The runs of the grid, each tried on a few rows so that a wrong value stops it before it starts."""
+    axes, trials = grid_axes(settings.xgboost), []
+    _check_constraints(settings.xgboost, encoder)
+    for given in expand_grid(axes):
+        linear = given.get("booster") == "gblinear"
+        parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
+        parameters |= (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
+        parameters["device"] = choose_device(settings.device, parameters.get("tree_method"))
+        if target.is_status and not linear and not leaky:
+            usual = {name: way for name, way in lendingclub.DIRECTIONS.items() if name in encoder.names}
+            parameters["monotone_constraints"] = usual | given.get("monotone_constraints", {})
+        if target.task == "multiclass":
+            parameters["num_class"] = len(target.classes)
+        varied = {key: value for key, value in given.items() if len(axes[key]) > 1 and key != "booster"}
+        name = name_candidate(given.get("booster", "gbtree"), varied)
+        trials.append(
+            Trial(
+                name=name,
+                parameters=parameters,
+                rounds=sorted(set(settings.rounds)),
+                early_stopping=settings.early_stopping,
+            )
+        )
+    unused = [_try_out(trial, encoder) & set(axes) for trial in trials]
+    if never_used := set.intersection(*unused):
+        raise InputError(
+            f"XGBoost has no use for xgboost.{min(never_used)} with this booster and objective. Remove it."
+        )
+    return trials
+
+
+def _check_constraints(parameters: dict[str, Any], encoder: Encoder) -> None:
+    directions, groups = (
+        parameters.get("monotone_constraints", {}),
+        parameters.get("interaction_constraints", []),
+    )
+    if not (isinstance(groups, list) and all(isinstance(group, list) for group in groups)):
+        raise InputError(
+            'Give interaction constraints as lists of columns, such as [["dti", "term"], ["grade"]].'
+        )
+    for name in (*directions, *(name for group in groups for name in group)):
+        if name not in encoder.names:
+            raise InputError(
+                f"A constraint names {name!r}, which the model does not "
+                f"use.{suggest(str(name), encoder.names)}"
+            )
+    for name, way in directions.items():
+        if way not in (-1, 0, 1) or encoder.is_category[encoder.names.index(name)]:
+            raise InputError(
+                f"xgboost.monotone_constraints.{name}: a constraint is 1, -1 or 0, on a column of numbers."
+            )
+
+
+def _try_out(trial: Trial, encoder: Encoder) -> set[str]:
+    """The parameters that XGBoost says it does not use."""
+    labels = np.array([0.5, 1, 0.5, 1] if trial.parameters["objective"] == "reg:gamma" else [0, 1, 0, 1])
+    rows = xgboost.DMatrix(np.eye(4, len(encoder.owners(trial.is_linear))), labels)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            parameters = trial.for_xgboost(encoder) | {"validate_parameters": True}
+            xgboost.train(parameters, rows, 1, evals=[(rows, "rows")], verbose_eval=False)
+    except xgboost.core.XGBoostError as error:
+        raise refusal(error) from None
+    lists = re.findall(
+        r"Parameters: \{(.*?)\} are not used", " ".join(str(warning.message) for warning in caught or [])
+    )
+    return set(re.findall(r"\w+", " ".join(lists)))
+
+
+def refusal(error: Exception) -> InputError:
+    """XGBoost's complaint without its time, its place in the source and its stack."""
+    complaint = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).partition("Stack trace")[0].strip())
+    return InputError(f"XGBoost refuses these settings or labels: {' '.join(complaint.split())}")

@@ -1,0 +1,1 @@
+"""From raw tables to labelled, split and encoded loans."""

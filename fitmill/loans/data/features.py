@@ -1,0 +1,130 @@
+"""From a file's cells to features. Training and scoring both come through here."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.numbers import BLANK_WORDS
+from fitmill.core.parallel import map_threads
+from fitmill.core.raw import RawTable
+from fitmill.core.text import factorize_text, loosen
+from fitmill.loans.data.columns import Feature, Schema
+
+Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
+"""A column's values, and which of its cells could not be read."""
+THREADED_FROM_ROWS = 20_000
+"""On fewer, the work is mostly Python's, and threads only wait for each other."""
+_NO_LEVELS = pd.Index([], dtype="str")
+
+
+def read_months(raw: RawTable, name: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Dates as months since 1970, with NaN where there is none or no such column."""
+    column = raw.find([name]) if name else None
+    if column is None:
+        return np.full(len(raw), np.nan, np.float32), np.zeros(len(raw), bool)
+    dates, unreadable = raw.dates(column, monthly=True)
+    return np.where(np.isnat(dates), np.nan, dates.astype("datetime64[M]").view(np.int64)).astype(
+        np.float32
+    ), unreadable
+
+
+def to_month(text: str) -> float:
+    """`2018-12` or `today` as months since 1970."""
+    return float(np.datetime64(text, "M").view(np.int64))
+
+
+def name_month(month: float) -> str:
+    return str(np.datetime64(int(month), "M"))
+
+
+def read_category(raw: RawTable, name: str) -> pd.Categorical:
+    """Levels in lower case, so that `INDIVIDUAL` is `Individual`."""
+    codes, texts = factorize_text(raw.table[name])
+    lower = loosen(texts)
+    level_codes, levels = pd.factorize(lower.where(~lower.isin(BLANK_WORDS - {"none", "na"})))
+    return pd.Categorical.from_codes(np.append(level_codes, -1)[codes], levels, validate=False)
+
+
+def _by_level(
+    raw: RawTable, name: str, pattern: str, convert: Callable[[re.Match[str]], float]
+) -> tuple[np.ndarray, np.ndarray]:
+    codes, texts = factorize_text(raw.table[name])
+    levels = [*loosen(texts).tolist(), ""]
+    matches = (re.fullmatch(pattern, level) for level in levels)
+    values = np.array([convert(match) if match else np.nan for match in matches], np.float32)
+    return values[codes], (np.isnan(values) & [level not in BLANK_WORDS for level in levels])[codes]
+
+
+def read_duration(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """` 36 months` is 36, `10+ years` is 10 and `< 1 year` is 0."""
+    pattern = r"(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*"
+    return _by_level(raw, name, pattern, lambda match: 0 if match[1] else float(match[2]))
+
+
+def read_grade(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Grades in their order: A is 0 and B is 5; A1 is 1 and G5 is 35."""
+    return _by_level(
+        raw, name, "([a-g])([1-5])?", lambda match: 5 * "abcdefg".index(match[1]) + int(match[2] or 0)
+    )
+
+
+def _blanks(raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
+    return np.broadcast_to(np.float32("nan"), len(raw)), np.broadcast_to(False, len(raw))
+
+
+def read_number(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
+    if raw.table[name].null_count == len(raw):  # Older exports have dozens of such columns.
+        return _blanks(raw)
+    values, unreadable = raw.numbers(name)
+    too_large = np.abs(values) > 1e30
+    return (np.where(too_large, np.nan, values) if too_large.any() else values).astype(
+        np.float32
+    ), unreadable | too_large
+
+
+def require_columns(raw: RawTable, features: Sequence[Feature], absent: Sequence[str]) -> None:
+    needed = dict.fromkeys(column for feature in features for column in feature.columns)
+    if missing := [name for name in needed if not raw.find([name]) and name not in absent]:
+        listed = ", ".join(f'"{name}"' for name in missing)
+        raise InputError(
+            f"{raw.source} lacks the model's column {name_some(missing, 20)}. Add "
+            f"{'them' if len(missing) > 1 else 'it'}, or read {'them' if len(missing) > 1 else 'it'} as "
+            f"blank with --set 'data.absent=[{listed}]'."
+        )
+
+
+def build_features(
+    raw: RawTable, schema: Schema, issued: np.ndarray
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """float32 and categorical columns, blank where the file lacks one; and the unreadable cells by column."""
+
+    def read(feature: Feature) -> Parsed:
+        name = raw.find(feature.columns)
+        if name is None and feature.kind == "category":
+            return pd.Categorical.from_codes(np.full(len(raw), -1, np.int8), _NO_LEVELS), np.zeros(0, bool)
+        if name is None:
+            return _blanks(raw)
+        if feature.kind == "category":
+            return read_category(raw, name), np.zeros(0, bool)
+        if feature.kind == "history":
+            opened, unreadable = read_months(raw, name)
+            age = issued - opened
+            return np.where(age < -120, age + 1200, age), unreadable  # `Jan-25` on a loan of 2011 is 1925.
+        return {"duration": read_duration, "grade": read_grade}.get(feature.kind, read_number)(raw, name)
+
+    plain = [feature for feature in schema.features if feature.kind != "ratio"]
+    columns, unreadable = {}, {}
+    parsed = map_threads(read, plain) if len(raw) > THREADED_FROM_ROWS else map(read, plain)
+    for feature, (values, faults) in zip(plain, parsed, strict=True):
+        columns[feature.name] = values
+        if faults.any():
+            unreadable[raw.find(feature.columns) or feature.name] = faults
+    for feature in schema.features:
+        if feature.kind == "ratio":
+            above, below = (np.asarray(columns[name]) for name in feature.columns)
+            columns[feature.name] = above / np.where(below > 1e-6, below, np.float32("nan"))
+    ordered = {feature.name: columns[feature.name] for feature in schema.features}
+    return pd.DataFrame(ordered, index=pd.RangeIndex(len(raw)), copy=False), unreadable

@@ -1,0 +1,1 @@
+"""How good a loan model is, and whether its applicants have drifted."""

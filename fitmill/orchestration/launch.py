@@ -1,0 +1,52 @@
+"""Run a training flow in this process, as a run of its deployment."""
+
+from typing import Any
+from uuid import UUID
+
+from prefect import Flow
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import SyncClientContext
+from prefect.exceptions import ObjectNotFound
+from prefect.flow_engine import run_flow
+from prefect.states import Pending
+
+from fitmill.orchestration.deployments import BY_HAND, PROCESS_LABEL, STARTING, deploy, deployment_name
+from fitmill.orchestration.job import Job
+from fitmill.storage.processes import Process
+from fitmill.storage.workspace import Workspace
+from fitmill.tasks.registration import Outcome
+
+
+def launch(workspace: Workspace, flow: Flow, job: Job, again: UUID | None = None) -> Outcome:
+    """`again` names a flow run to make another attempt of. If Prefect no longer has it, a new one starts."""
+    labels: dict[str, Any] = {PROCESS_LABEL: str(Process.of())}
+    with SyncClientContext.get_or_create() as context:  # The flow takes this client too.
+        client = context.client
+        flow_run = _reopen(client, again, labels) if again else None
+        if not flow_run:
+            try:
+                deployment = client.read_deployment_by_name(
+                    f"{flow.name}/{deployment_name(workspace, BY_HAND)}"
+                ).id
+            except ObjectNotFound:
+                deployment = deploy(
+                    client, workspace, flow, BY_HAND, description="Runs started from the command line."
+                )
+            parameters = {"job": job.model_dump(mode="json", exclude={"force_from"})}
+            flow_run = client.create_flow_run_from_deployment(
+                deployment, parameters=parameters, state=Pending(name=STARTING), labels=labels
+            )
+        outcome = run_flow(flow, flow_run=flow_run, parameters={"job": job})
+    assert isinstance(outcome, Outcome)
+    return outcome
+
+
+def _reopen(client: SyncPrefectClient, flow_run_id: UUID, labels: dict[str, Any]) -> FlowRun | None:
+    try:
+        client.read_flow_run(flow_run_id)
+        client.update_flow_run_labels(flow_run_id, labels)
+        client.set_flow_run_state(flow_run_id, Pending(name=STARTING), force=True)
+        return client.read_flow_run(flow_run_id)
+    except ObjectNotFound:
+        return None

@@ -1,0 +1,124 @@
+"""Descent on `sum e^2 + penalty |weights|^2`: full batch, a user at a time, or by L-BFGS."""
+
+import warnings
+from collections import deque
+from typing import cast
+
+import numpy as np
+
+from fitmill.ratings.algorithms.start import assemble, draw_start
+from fitmill.ratings.data import Ratings
+from fitmill.ratings.factors import Factors
+from fitmill.ratings.kernels.gradient import descend_batch, descend_users, fill_gradient
+from fitmill.ratings.trial import Trial
+
+CALL_RATINGS = 20_000_000
+"""Ratings visited in one kernel call, which nothing can interrupt."""
+LBFGS_MEMORY = 10
+LBFGS_TOLERANCE = 1e-6
+"""L-BFGS has converged when its last five steps together lowered the objective by less than this share."""
+
+
+class _GradientTrainer:
+    def __init__(self, ratings: Ratings, trial: Trial) -> None:
+        self._ratings, self._trial, self._users = ratings, trial, len(ratings.user_ids)
+        self._random = np.random.default_rng(trial.seed)
+        self._penalty = float(trial.regularization or 0)
+        starts, items, values = ratings.by_user
+        self._groups = starts, items + np.int32(self._users), values
+        self.weights = np.zeros((self._users + len(ratings.item_ids), trial.factors + 1))
+        self.weights[:, :-1] = draw_start(self._random, len(self.weights), ratings, trial, 0.05)
+        self._objective, self._gradient = self.evaluate(self.weights)
+
+    def evaluate(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The objective and its gradient."""
+        gradient = np.empty_like(weights)
+        return fill_gradient(*self._groups, weights, self._trial.biases, self._penalty, gradient), gradient
+
+    def factors(self) -> Factors:
+        users, items = ((side[:, :-1], side[:, -1]) for side in np.split(self.weights, [self._users]))
+        return assemble(self._ratings, self._trial, users, items)
+
+
+class BatchTrainer(_GradientTrainer):
+    def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
+        objectives = np.empty(min(most, 1 + CALL_RATINGS // len(self._ratings)))
+        model = self.weights, self._trial.biases, self._penalty, self._gradient
+        steps = descend_batch(
+            *self._groups, *model, cast(float, self._trial.learning_rate), ceiling, objectives
+        )
+        return steps, objectives[:steps]
+
+
+class UserTrainer(_GradientTrainer):
+    """Each rating bears an equal part of its item's penalty, so the steps average to the whole gradient."""
+
+    def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
+        steps = min(most, 1 + CALL_RATINGS * self._users // len(self._ratings))
+        drawn = (self._random.random(steps) * self._users).astype(np.int64)
+        penalties = self._penalty / np.append(np.ones(self._users), self._ratings.item_counts)
+        model = self.weights, self._trial.biases, penalties, np.zeros_like(self.weights)
+        descend_users(*self._groups, *model, cast(float, self._trial.learning_rate), drawn)
+        return steps, np.array([self.evaluate(self.weights)[0]])
+
+
+class LbfgsTrainer(_GradientTrainer):
+    """SciPy's L-BFGS cannot pause between iterations, so only its line search is used."""
+
+    def __init__(self, ratings: Ratings, trial: Trial) -> None:
+        super().__init__(ratings, trial)
+        self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=LBFGS_MEMORY)
+        self._recent: deque[float] = deque(maxlen=6)
+
+    def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
+        recent = self._recent
+        converged = len(recent) == recent.maxlen and recent[0] - recent[-1] <= LBFGS_TOLERANCE * recent[0]
+        if converged or not self._step():
+            return 0, np.empty(0)
+        recent.append(self._objective)
+        return 1, np.array([self._objective])
+
+    def _direction(self) -> np.ndarray:
+        direction, shares = -self._gradient.ravel(), []
+        for move, change, curvature in reversed(self._memory):
+            shares.append(move @ direction / curvature)
+            direction -= shares[-1] * change
+        if self._memory:
+            direction *= self._memory[-1][2] / (self._memory[-1][1] @ self._memory[-1][1])
+        else:
+            direction /= np.linalg.norm(direction) or 1
+        for (move, change, curvature), share in zip(self._memory, reversed(shares), strict=True):
+            direction += (share - change @ direction / curvature) * move
+        return direction
+
+    def _step(self) -> bool:
+        """Move along the L-BFGS direction, or else along the gradient. False where neither descends."""
+        from scipy.optimize import line_search
+
+        here, slope, direction = self.weights.ravel(), self._gradient.ravel(), self._direction()
+        last: dict[str, np.ndarray] = {}
+
+        def objective(point: np.ndarray) -> float:
+            value, last["gradient"] = self.evaluate(point.reshape(self.weights.shape))
+            return value
+
+        with warnings.catch_warnings(action="ignore"):
+            # The search asks for a gradient only at the point whose objective it has just asked for.
+            length, _, _, value, _, new_slope = line_search(
+                objective,
+                lambda _: last["gradient"].ravel(),
+                here,
+                direction,
+                slope,
+                self._objective,
+                maxiter=40,
+            )
+        if new_slope is None:
+            had_memory = bool(self._memory)
+            self._memory.clear()
+            return had_memory and self._step()
+        move, change = length * direction, last["gradient"].ravel() - slope
+        self._memory.append((move, change, move @ change))
+        self.weights, self._objective = (here + move).reshape(self.weights.shape), value
+        self._gradient = last["gradient"]
+        return True

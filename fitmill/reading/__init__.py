@@ -1,0 +1,1 @@
+"""A user's file or table in, a raw table out."""

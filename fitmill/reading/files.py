@@ -1,0 +1,186 @@
+"""The one reader of users' tables, for both pipelines and every command."""
+
+import itertools
+import json
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from fitmill.core import limits
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.raw import RawTable
+from fitmill.core.settings import FileSettings
+from fitmill.reading.delimited import Choose, Request, check_width, read_delimited
+from fitmill.reading.dialect import find_encoding, read_lines, to_plain, write_rows
+from fitmill.reading.header import name_columns
+from fitmill.reading.unpacking import require_file, unpack
+
+_SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
+
+
+def read_raw_table(
+    path: Path, settings: FileSettings, known: Collection[str], choose: Choose = list
+) -> RawTable:
+    """Read a whole table in any supported form. `known` holds folded column names, which mark the header."""
+    (raw,) = read_partitions(path, settings, Request(known, choose))
+    return raw
+
+
+def read_partitions(path: Path, settings: FileSettings, request: Request) -> Iterator[RawTable]:
+    """The table in consecutive pieces, of which only one is in memory at a time."""
+    require_file(path)
+    source, is_empty = path.name, True
+    with tempfile.TemporaryDirectory(prefix="fitmill-") as folder:
+        scratch = Path(folder)
+        try:
+            plain, kind = unpack(path, scratch, source, settings.sheet)
+        except PermissionError:
+            raise InputError(f"You have no permission to read {path}.") from None
+        if kind == "parquet":
+            pieces = _read_parquet(plain, source, request)
+        elif kind == "workbook":
+            rows = write_rows(_workbook_rows(plain, source, settings.sheet), scratch / "sheet")
+            pieces = (replace(raw, decimal=".") for raw in read_delimited(*rows, source, settings, request))
+        else:
+            pieces = _read_text(plain, scratch, source, settings, request)
+        for raw in pieces:
+            if len(raw) or raw.malformed:
+                is_empty = False
+                yield replace(raw, decimal=settings.decimal or raw.decimal, day_first=settings.day_first)
+    if is_empty:
+        raise InputError(f"{source} has no rows of data.")
+
+
+def _read_text(
+    path: Path, scratch: Path, source: str, settings: FileSettings, request: Request
+) -> Iterator[RawTable]:
+    encoding = settings.encoding or find_encoding(path, source)
+    try:
+        first = next(
+            (line.lstrip() for line in read_lines(path, encoding, source) if not _is_remark(line)), ""
+        )
+        if first.startswith(('{"', '{ "')):
+            yield from _read_json_lines(read_lines(path, encoding, source), source, request)
+            return
+        if first.lower().startswith(("[{", "[\n", "{\n", "<!doctype", "<html", "<?xml", "%pdf")):
+            raise InputError(
+                f"{source} is a document, not a table. Save it as CSV, Excel, Parquet or JSON Lines."
+            )
+        plain, mark, separator = to_plain(path, encoding, scratch, source, settings)
+        between = _SEPARATOR_NAMES.get(separator, repr(separator))
+        form = f"{source}: {encoding.replace('_', '-')} text, separated by {between}"
+        for raw in read_delimited(plain, mark, source, settings, request):
+            yield replace(raw, notes=[f"{form}, with {'a' if raw.has_header else 'no'} header.", *raw.notes])
+    except UnicodeError:
+        raise InputError(
+            f"{source} cannot be read as {encoding}. Name its encoding with --set data.encoding=NAME."
+        ) from None
+
+
+def _is_remark(line: str) -> bool:
+    return not line.strip() or line.startswith(("#", "//", "```"))
+
+
+def _read_parquet(path: Path, source: str, request: Request) -> Iterator[RawTable]:
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        check_width(len(file.schema_arrow), source)
+        rows = file.metadata.num_rows
+        stored = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        size = max(stored, 4 * rows * len(file.schema_arrow), 1)
+        if min(size, request.partition_bytes) > limits.UNPACKED_BYTES:
+            raise InputError(
+                f"{source} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GiB."
+            )
+        fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level")]
+        wanted = request.choose([field.name for field in fields if not pa.types.is_nested(field.type)])
+        unread, done = [field.name for field in fields if field.name not in wanted], 0
+        if size <= request.partition_bytes:
+            tables = iter([file.read(wanted)])
+        else:
+            tables = map(
+                pa.table, file.iter_batches(1 + int(rows * request.partition_bytes / size), columns=wanted)
+            )
+        for table in tables:
+            lines = np.arange(done + 1, (done := done + len(table)) + 1, dtype=np.int32)
+            yield RawTable(
+                table.rename_columns(name_columns(table.column_names)[0]), lines, source, unread=unread
+            )
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{source} is not a whole Parquet file: {error}") from None
+
+
+def _read_json_lines(lines: Iterator[str], source: str, request: Request) -> Iterator[RawTable]:
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if not _is_remark(line))
+    while True:
+        tables, numbers, malformed, size = [], list[int](), list[tuple[int, str]](), 0
+        while size < request.partition_bytes and (batch := list(itertools.islice(numbered, 20_000))):
+            size += sum(len(line) for _, line in batch)
+            tables.append(_parse_records(batch, source, numbers, malformed))
+        if not tables:
+            return
+        table = pa.concat_tables(tables, promote_options="default")
+        wanted = request.choose(table.column_names)
+        unread = [name for name in table.column_names if name not in wanted]
+        yield RawTable(
+            table.select(wanted),
+            np.array(numbers, np.int32),
+            source,
+            decimal=".",
+            malformed=malformed,
+            unread=unread,
+        )
+
+
+def _parse_records(
+    batch: list[tuple[int, str]], source: str, numbers: list[int], malformed: list[tuple[int, str]]
+) -> pa.Table:
+    """Numbers stay text, so that one column may hold both `7` and `"007"`. The two lists are added to."""
+    decoder, records = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str), []
+    for number, line in batch:
+        try:
+            record = decoder.decode(line)
+        except (ValueError, RecursionError):
+            record = None
+        if isinstance(record, dict) and record:
+            records.append(record)
+            numbers.append(number)
+        else:
+            malformed.append((number, line.strip()))
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    check_width(len(keys), source)
+    columns = {
+        key: [None if (cell := record.get(key)) is None else str(cell) for record in records] for key in keys
+    }
+    return pa.table(columns, pa.schema(dict.fromkeys(keys, pa.string())))
+
+
+def _workbook_rows(path: Path, source: str, sheet_name: str | None) -> Iterator[list[object]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        sheets = {
+            name: sheet
+            for name in workbook.sheet_names
+            if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height
+        }
+    except CalamineError as error:
+        raise InputError(f"{source} cannot be read as a workbook: {error}") from None
+    tables = [name for name, sheet in sheets.items() if sheet.width > 1] or list(sheets)
+    if sheet_name not in sheets and len(tables) > 1:
+        raise InputError(
+            f"{source} has the sheets {name_some(tables, 12)}. Choose one with --set data.sheet=NAME."
+        )
+    for name in [sheet_name] if sheet_name in sheets else tables:
+        for row in sheets[name].to_python(skip_empty_area=False):
+            yield [
+                int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell
+                for cell in row[(sheets[name].start or (0, 0))[1] :]
+            ]

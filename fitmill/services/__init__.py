@@ -1,1 +1,0 @@
-"""The workspace's own Prefect and MLflow servers."""
