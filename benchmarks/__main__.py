@@ -1,9 +1,10 @@
 """`python -m benchmarks [PART...]` prints Markdown tables."""
 
+import os
 import sys
 
 from benchmarks import commands, fits, flows
-from fitmill.core.environment import turn_off_telemetry
+from fitmill.core.environment import quiet_variables
 
 USUAL = {
     "fits": fits.time_fits,
@@ -14,7 +15,7 @@ USUAL = {
 }
 PARTS = USUAL | {"accuracy": fits.compare_accuracy, "growth": flows.time_growth}
 
-turn_off_telemetry()
+os.environ.update(quiet_variables())
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"There is no part {min(unknown)}. The parts are {', '.join(PARTS)}.")
 for name in sys.argv[1:] or USUAL:

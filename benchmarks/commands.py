@@ -33,14 +33,11 @@ from benchmarks.timing import (
     settings,
     workspace,
 )
-from fitmill.core.raw import RawTable
+from fitmill import load
 from fitmill.loans import score
-from fitmill.loans.scoring import prepare_file
+from fitmill.loans.scoring import prepare_applicants
 from fitmill.loans.settings import LoanFileSettings
-from fitmill.storage.models import load_loan_model
-from fitmill.storage.workspace import Workspace
-from fitmill.tasks.batch import open_ratings_model
-from fitmill.tracking.versions import MODEL_FILES, artifact_folder, resolve
+from fitmill.reading.frames import read_frame
 
 SIZED = {
     "ratings check": "ratings check ratings-{}.csv",
@@ -138,26 +135,25 @@ def _time_requests(name: str, client: httpx.Client, table: pd.DataFrame, call: T
 
 
 def _time_calls(folder: Path) -> None:
-    place, pairs = Workspace(folder), pd.read_csv(folder / "ratings-large.csv", nrows=10_000).iloc[:, :2]
+    pairs = pd.read_csv(folder / "ratings-large.csv", nrows=10_000).iloc[:, :2]
     loans = pd.read_csv(folder / "loans.csv", nrows=10_000, low_memory=False)
-    with open_ratings_model(place, "ratings", None) as (model, _):
-        users, items = model.factors.users.vectors, model.factors.items.vectors
-        floor = clock(lambda: np.einsum("nk,nk->n", users[pairs["user"] - 1], items[pairs["item"] - 1]))[0]
-        predictions = _time_call(
-            "`model.predict`",
-            lambda rows: model.predict(rows["user"], rows["item"]),
-            [pairs[:1], pairs],
-            floor,
-        )
-        ranker = model.ranker
-        floor = clock(
-            lambda: [(block @ ranker.items.T).shape for block in np.split(ranker.users[:10_000], 100)]
-        )[0]
-        lists = _time_call("`model.recommend`", model.recommend, [pairs["user"][:1], pairs["user"]], floor)
-    with artifact_folder(place, resolve(place, "loans", "loans", None), MODEL_FILES) as files:
-        lender = load_loan_model(files)
+    model = load("ratings", folder)
+    users, items = model.predictor.users.vectors, model.predictor.items.vectors
+    floor = clock(lambda: np.einsum("nk,nk->n", users[pairs["user"] - 1], items[pairs["item"] - 1]))[0]
+    predictions = _time_call(
+        "`model.predict`",
+        lambda rows: model.predict(rows["user"], rows["item"]),
+        [pairs[:1], pairs],
+        floor,
+    )
+    ranker = model.ranker
+    floor = clock(lambda: [(block @ ranker.items.T).shape for block in np.split(ranker.users[:10_000], 100)])[
+        0
+    ]
+    lists = _time_call("`model.recommend`", model.recommend, [pairs["user"][:1], pairs["user"]], floor)
+    lender = load("loans", folder)
     matrix = lender.card.encoder.for_trees(
-        prepare_file(lender, RawTable.from_frame(loans), LoanFileSettings()).coded
+        prepare_applicants(lender, read_frame(loans, LoanFileSettings(), ()), LoanFileSettings()).coded
     )
     floor = clock(partial(lender.booster.inplace_predict, matrix))[0]
     scores = _time_call("`loans.score`", partial(score, lender), [loans[:1], loans], floor)

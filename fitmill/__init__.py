@@ -1,3 +1,13 @@
 """From a ratings file or a loan file to a model that you can trust and retrain every week."""
 
+from typing import TYPE_CHECKING
+
+from fitmill.core.errors import InputError, TrainingError
+from fitmill.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from fitmill.api import load, train
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "TrainingError", "load", "train"]
+__getattr__, __dir__ = lazy_exports(__name__, load="api", train="api")

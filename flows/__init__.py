@@ -1,5 +1,7 @@
-"""Prefect flows. They only wire tasks."""
+"""Prefect flows. They only call steps."""
 
-from fitmill.core.environment import turn_off_telemetry
+import os
 
-turn_off_telemetry()
+from fitmill.core.environment import quiet_variables
+
+os.environ.update(quiet_variables())  # For a worker's process, which no session has prepared.

@@ -4,57 +4,45 @@ from functools import partial
 
 from prefect import flow
 
-from fitmill.loans.boosting.device import choose_device
-from fitmill.loans.boosting.trial import Trial
-from fitmill.loans.settings import LoansSettings
+from fitmill.loans.pipeline import PIPELINE
+from fitmill.orchestration.executors import executor
 from fitmill.orchestration.job import Job
-from fitmill.orchestration.lifecycle import executor, tracked_run
-from fitmill.storage.workspace import Workspace
+from fitmill.orchestration.lifecycle import open_run
+from fitmill.orchestration.outcome import TrainingRun
 from fitmill.tasks import loans as steps
-from fitmill.tasks.grid import read_leaderboard, read_trials
-from fitmill.tasks.registration import Artifacts, Outcome, register
+from fitmill.tasks.registration import Artifacts, register
 
 
 @flow(name="loans-train")
-def train_loans(job: Job) -> Outcome:
+def train_loans(job: Job) -> TrainingRun:
     """From loan files to a registered model."""
-    workspace = Workspace.locate()
-    settings = job.load_settings(workspace, LoansSettings)
-    label, columns, seed, spread = settings.label, settings.columns, settings.seed, settings.run
-    piece_mib, sample_rows = (spread.piece_mib, spread.sample_rows) if spread.partitioned else (None, None)
-    with (
-        tracked_run(workspace, "loans", job, settings, prefix="LEAKY " * columns.leaky) as (run, inputs),
-        executor(spread, threads=1) as runner,  # XGBoost uses every core itself.
-    ):
-        has_gpu = choose_device(settings.device) == "cuda"
-        sources = [(source.path.name * (len(inputs.data) > 1), source) for source in inputs.data]
-        raws = [
-            steps.ingest(run, source, settings.data.for_reader(), label, columns, piece_mib, label=name)
-            for name, source in sources + ([("test", inputs.test)] if inputs.test else [])
-        ]
-        cleaned = steps.clean(
-            run,
-            raws,
-            bool(inputs.test),
-            settings.task,
-            label,
-            columns,
-            settings.data.max_rejected,
-            sample_rows,
-        )
-        parts = steps.split(run, cleaned, settings.split, seed)
-        prepared = steps.Prepared(cleaned, parts, steps.one_hot(run, cleaned, parts, columns.include))
-        matrices = steps.dmatrix(run, prepared)
-        planned = steps.plan(run, prepared, settings.boosting(), has_gpu, seed)
-        calls = {trial.name: (prepared, matrices, trial) for trial in read_trials(planned, Trial)}
-        # A partitioned fit takes the whole cluster, so this process runs them in turn.
-        fits = steps.train.each(run, None if spread.partitioned else runner, calls)
-        chosen = steps.choose(run, fits, settings.deciding_metric)
-        best = fits[read_leaderboard(chosen).candidates[0].trial]
+    # XGBoost uses every core itself, and a partitioned fit the whole cluster.
+    with open_run(PIPELINE, job) as run, executor(run.settings.run, threads=1) as runner:
+        settings, seed = run.settings, run.settings.seed
+        raws = steps.ingest_each(run.data, settings)
+        tests = steps.ingest_each([run.test], settings, "test") if run.test else []
+        cleaned = steps.clean(raws=raws, test=tests[0] if tests else None, settings=settings.cleaning())
+        window = steps.split(cleaned=cleaned, split=settings.split, seed=seed)
+        one_hot = steps.one_hot(cleaned=cleaned, window=window, allowed=settings.columns.include)
+        prepared = steps.Prepared(cleaned, window, one_hot)
+        matrices = steps.dmatrix(prepared=prepared)
+        plan = steps.plan_here(prepared, settings)
+        fits = steps.train_each(prepared, matrices, plan, None if settings.run.partitioned else runner)
+        selection = steps.choose(plan=plan, fits=fits, metric=settings.deciding_metric)
+        chosen = steps.Chosen(prepared, plan, selection)
         evaluated = steps.evaluate(
-            run, prepared, planned, chosen, best, settings.baselines, settings.loss_given_default, seed
+            chosen=chosen,
+            fits=fits,
+            baselines=settings.baselines,
+            plugins=run.plugins,
+            loss_given_default=settings.loss_given_default,
+            seed=seed,
         )
-        final = steps.refit(run, cleaned, planned, evaluated, settings.refit)
-        report = steps.report(run, run.title, prepared, planned, chosen, evaluated, settings.for_report())
-        artifacts = Artifacts(cleaned, chosen, evaluated, final, report)
-        return register(run, settings, artifacts, partial(steps.score_champion, raws, prepared))
+        shipped = steps.refit(chosen=chosen, evaluated=evaluated, refit=settings.refit)
+        report = steps.report(
+            title=run.title, chosen=chosen, evaluated=evaluated, settings=settings.for_report()
+        )
+        artifacts = Artifacts(
+            cleaned=cleaned, selection=selection, evaluated=evaluated, shipped=shipped, report=report
+        )
+        return register(artifacts, partial(steps.compare, raws + tests, prepared, evaluated))

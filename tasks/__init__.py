@@ -1,5 +1,7 @@
-"""Prefect tasks: read, call the logic, write, log."""
+"""Prefect tasks: read, call the logic, write."""
 
-from fitmill.core.environment import turn_off_telemetry
+import os
 
-turn_off_telemetry()
+from fitmill.core.environment import quiet_variables
+
+os.environ.update(quiet_variables())  # For a worker's process, which no session has prepared.

@@ -1,321 +1,275 @@
-"""The steps of the loan flow."""
+"""The steps of the loan flow, in its order."""
 
 import math
-import shutil
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import xgboost
+import pandas as pd
+from prefect.task_runners import TaskRunner
 
-from fitmill.core.errors import InputError, name_some
-from fitmill.core.grid import Candidate, rank_candidates
-from fitmill.core.results import Leaderboard
+from fitmill.core.plugins import Plugin
+from fitmill.core.promotion import Comparison
+from fitmill.core.results import Fit, Selection
 from fitmill.core.settings import FileSettings
-from fitmill.core.split import TEST, TRAIN, VALIDATION
+from fitmill.core.split import Window
+from fitmill.loans import selection as selecting
 from fitmill.loans.boosting import training
-from fitmill.loans.boosting.parameters import Task
-from fitmill.loans.boosting.training import Rows
+from fitmill.loans.boosting.device import choose_device
+from fitmill.loans.boosting.history import BoostedFit
 from fitmill.loans.boosting.trial import Trial, plan_trials
-from fitmill.loans.data import cleaning, columns
+from fitmill.loans.data import cleaning, leakage, splitting
+from fitmill.loans.data.cleaning import CleanLoans
+from fitmill.loans.data.columns import header_names, worth_reading
 from fitmill.loans.data.encoder import Encoder
-from fitmill.loans.data.splitting import split_loans
-from fitmill.loans.evaluation import metrics
-from fitmill.loans.evaluation.testing import evaluate_model
-from fitmill.loans.fitting import Winner, fit_encoder
-from fitmill.loans.model import LoanModel
-from fitmill.loans.scoring import predict_and_identify
+from fitmill.loans.data.loans import Rows, store_partition
+from fitmill.loans.evaluation import testing
 from fitmill.loans.settings import (
-    HIGHER_WINS,
-    Baseline,
     BoostingSettings,
+    CleaningSettings,
     ColumnSettings,
     LabelSettings,
+    LoansSettings,
     LoansSplit,
 )
-from fitmill.orchestration.step import step
+from fitmill.orchestration.step import run_each, step, step_folder
 from fitmill.reading.delimited import Request
-from fitmill.reports import progress
-from fitmill.storage import tables
-from fitmill.storage.files import read_json, write_json
-from fitmill.storage.loans import StoredLoans, write_loans
-from fitmill.storage.models import load_loan_model, save_loan_model
+from fitmill.storage.models import Evaluated, Provenance, Shipped, Twin
 from fitmill.storage.steps import Source, Step
-from fitmill.tasks import grid
+from fitmill.tasks.shared import Ingested, Report, ingest_file
+
+
+@dataclass(frozen=True)
+class LoanWindow:
+    window: Window
+    note: str
+
+
+@dataclass(frozen=True)
+class OneHot:
+    encoder: Encoder
+
+
+@dataclass(frozen=True)
+class Matrix:
+    coded: pd.DataFrame
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Matrices:
+    train: Matrix
+    validation: Matrix
+
+
+@dataclass(frozen=True)
+class Trials:
+    trials: list[Trial]
+
+
+@step("ingest")
+def ingest(
+    *,
+    source: Source,
+    data: FileSettings,
+    label: LabelSettings,
+    columns: ColumnSettings,
+    partition_bytes: int | None,
+) -> Ingested:
+    """Read the file as a raw table, whole or in partitions."""
+    choose = partial(worth_reading, label=label, settings=columns)
+    return ingest_file(source, data, Request(header_names(label), choose, partition_bytes or math.inf))
+
+
+def ingest_each(sources: list[Source], settings: LoansSettings, name: str = "") -> list[Step[Ingested]]:
+    return [
+        ingest.labelled(source.path.name if len(sources) > 1 else name)(
+            source=source,
+            data=settings.data.for_reader(),
+            label=settings.label,
+            columns=settings.columns,
+            partition_bytes=settings.run.partition_bytes,
+        )
+        for source in sources
+    ]
+
+
+def _map_on_cluster(work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+    from distributed import get_client  # Dask is an extra.
+
+    client = get_client()
+    return list(client.gather(client.map(work, *map(list, arguments), pure=False)))
+
+
+@step("clean")
+def clean(
+    *, raws: list[Step[Ingested]], test: Step[Ingested] | None, settings: CleaningSettings
+) -> CleanLoans:
+    """Give the columns their roles, label the loans, and keep those that can teach or judge."""
+    cleaned = cleaning.clean(
+        [raw.result.partitions.loaders for raw in raws],
+        settings,
+        test.result.partitions.loaders if test else None,
+        keep=partial(store_partition, step_folder() / "loans"),
+        map_partitions=_map_on_cluster if settings.sample_rows else map,
+    )
+    cleaning.require_trainable(cleaned)
+    return cleaned
+
+
+@step("split")
+def split(*, cleaned: Step[CleanLoans], split: LoansSplit, seed: int) -> LoanWindow:
+    """Hold loans out for validation and for the test: the latest, where there are issue dates."""
+    loans = cleaned.result.loans
+    (window,) = splitting.split_loans(loans, split, seed)
+    return LoanWindow(window, splitting.describe_split(loans, window, split))
+
+
+@step("one-hot")
+def one_hot(*, cleaned: Step[CleanLoans], window: Step[LoanWindow], allowed: list[str]) -> OneHot:
+    """Stop at a column that gives the label away, and fit the encoder on the training rows."""
+    return OneHot(leakage.fit_screened_encoder(cleaned.result.loans, window.result.window, allowed))
 
 
 class Prepared(NamedTuple):
     """The steps before any training."""
 
-    cleaned: Step
-    parts: Step
-    encoded: Step
-
-
-@step("ingest")
-def ingest(
-    out: Path,
-    source: Source,
-    data: FileSettings,
-    label: LabelSettings,
-    columns_: ColumnSettings,
-    piece_mib: int | None,
-) -> None:
-    """Read the file's cells, whole or in pieces."""
-    choose = partial(columns.worth_reading, label=label, settings=columns_)
-    grid.ingest_file(
-        out, source, data, Request(columns.known_names(label), choose, 2**20 * (piece_mib or math.inf))
-    )
-
-
-@step("clean")
-def clean(
-    out: Path,
-    raws: list[Step],
-    has_test: bool,
-    task: Task,
-    label: LabelSettings,
-    columns_: ColumnSettings,
-    max_rejected: float,
-    sample_rows: int | None,
-) -> None:
-    """Choose the columns, label the loans, and keep those that can teach or judge."""
-    pieces = [grid.list_pieces(raw) for raw in raws]
-    if sample_rows:
-        from fitmill.tasks import partitions
-
-        cleaned, metadata = partitions.clean(
-            out, pieces, has_test, task, label, columns_, max_rejected, sample_rows
-        )
-    else:
-        files = [tables.load_raw_table(whole) for (whole,) in pieces]
-        test = files.pop() if has_test else None
-        cleaned = cleaning.clean(files, task, label, columns_, max_rejected, test)
-        metadata = cleaned.loans.metadata.assign(sampled=True)
-    sources = [read_json(first / "cells.json")["source"] for first, *_ in pieces[: len(pieces) - has_test]]
-    cleaning.require_trainable(cleaned, name_some(sources))
-    write_loans(out, cleaned, metadata, columns_.leaky)
-
-
-def _read_encoder(encoded: Step) -> Encoder:
-    return Encoder.parse(read_json(encoded.folder / "encoder.json"))
-
-
-@step("split")
-def split(out: Path, cleaned: Step, split: LoansSplit, seed: int) -> None:
-    """Give each loan its part: out of time where there are issue dates."""
-    stored = StoredLoans(cleaned.folder)
-    parts, note = split_loans(stored.metadata, stored.target.task, split, seed)
-    grid.write_parts(out, parts, [note])
-
-
-@step("one-hot")
-def one_hot(out: Path, cleaned: Step, parts: Step, allowed: list[str]) -> None:
-    """Stop at a column that gives the label away, and fit the encoder on the training rows."""
-    stored = StoredLoans(cleaned.folder)
-    encoder = fit_encoder(
-        stored.sample(),
-        grid.read_parts(parts)[stored.sampled],
-        stored.schema,
-        stored.target,
-        allowed,
-        leaky=stored.leaky,
-    )
-    write_json(out / "encoder.json", encoder.model_dump())
+    cleaned: Step[CleanLoans]
+    window: Step[LoanWindow]
+    one_hot: Step[OneHot]
 
 
 @step("dmatrix")
-def dmatrix(out: Path, prepared: Prepared) -> None:
+def dmatrix(*, prepared: Prepared) -> Matrices:
     """Write the training and validation matrices, with a category as the position of its hot column."""
-    stored, encoder = StoredLoans(prepared.cleaned.folder), _read_encoder(prepared.encoded)
-    loans, part = stored.sample(encoder.names), grid.read_parts(prepared.parts)[stored.sampled]
-    coded = encoder.code(loans.features)
-    for name, rows in (("train", part == TRAIN), ("validation", part == VALIDATION)):
-        tables.write_table(out / name / "matrix.parquet", coded[rows])
-        tables.write_table(out / name / "labels.parquet", {"label": loans.labels[rows]})
-
-
-def _read_rows(folder: Path) -> Rows:
-    return Rows(
-        tables.read_table(folder / "matrix.parquet"), tables.read_column(folder / "labels.parquet", "label")
-    )
+    loans, window = prepared.cleaned.result.loans, prepared.window.result.window
+    encoder = prepared.one_hot.result.encoder
+    train, validation = (loans.select(rows).encode(encoder) for rows in (window.train, window.validation))
+    return Matrices(Matrix(train.coded, train.labels), Matrix(validation.coded, validation.labels))
 
 
 @step("plan")
-def plan(out: Path, prepared: Prepared, boosting: BoostingSettings, has_gpu: bool, seed: int) -> None:
-    """List the runs that the settings ask for, and try XGBoost's parameters on a few rows."""
-    stored = StoredLoans(prepared.cleaned.folder)
-    grid.write_trials(
-        out,
-        plan_trials(boosting, stored.target, _read_encoder(prepared.encoded), leaky=stored.leaky, seed=seed),
+def plan(*, prepared: Prepared, boosting: BoostingSettings, device: str, seed: int) -> Trials:
+    """List the runs that the settings ask for, and try XGBoost's parameters on a few rows.
+
+    `device` is the one that this machine has, so that another machine plans again.
+    """
+    return Trials(plan_trials(boosting, prepared.cleaned.result.loans, prepared.one_hot.result.encoder, seed))
+
+
+def plan_here(prepared: Prepared, settings: LoansSettings) -> Step[Trials]:
+    return plan(
+        prepared=prepared,
+        boosting=settings.boosting(),
+        device=choose_device(settings.device),
+        seed=settings.seed,
     )
 
 
 @step("train")
-def train(out: Path, prepared: Prepared, matrices: Step, trial: Trial) -> None:
+def train(*, prepared: Prepared, matrices: Step[Matrices], trial: Trial) -> BoostedFit:
     """Boost one trial, for all of its round counts."""
-    stored, encoder = StoredLoans(prepared.cleaned.folder), _read_encoder(prepared.encoded)
-    validation = _read_rows(matrices.folder / "validation")
-    if stored.is_partitioned:
-        from fitmill.tasks import partitions
+    loans, window = prepared.cleaned.result.loans, prepared.window.result.window
 
-        part = grid.read_parts(prepared.parts)
-        fit = partitions.boost(stored, part == TRAIN, encoder, trial, part == VALIDATION, validation)
-    else:
-        fit = training.run_trial(
-            _read_rows(matrices.folder / "train"),
-            encoder,
-            trial,
-            validation,
-            progress.reporter(trial.rounds[-1]),
-        )
-    grid.write_fit(out, fit.curve, fit.candidates)
-    (out / "booster.ubj").write_bytes(fit.booster.save_raw())
+    def rows(matrix: Matrix, among: np.ndarray) -> Rows:
+        return loans.select(among).stood_for_by(Rows(matrix.coded, matrix.labels))
+
+    train, validation = (
+        rows(matrices.result.train, window.train),
+        rows(matrices.result.validation, window.validation),
+    )
+    return training.run_trial(train, prepared.one_hot.result.encoder, trial, validation)
+
+
+def train_each(
+    prepared: Prepared, matrices: Step[Matrices], planned: Step[Trials], runner: TaskRunner | None
+) -> list[Step[BoostedFit]]:
+    calls = [
+        train.labelled(trial.name).prepare(prepared=prepared, matrices=matrices, trial=trial)
+        for trial in planned.result.trials
+    ]
+    return run_each(calls, runner)
 
 
 @step("choose")
-def choose(out: Path, fits: list[Step], metric: str) -> None:
-    """Rank the cells by their validation scores."""
-    curves, by_trial = zip(*(grid.read_fit(fit, number) for number, fit in enumerate(fits)), strict=True)
-    cells = [cell for trial in by_trial for cell in trial]
-    ranked = rank_candidates(cells, metric, training.ADVICE, higher_wins=metric in HIGHER_WINS)
-    grid.write_leaderboard(out, Leaderboard(candidates=ranked, metric=metric, notes=[]), curves)
-
-
-def _read_winner(cell: Candidate, stored: StoredLoans, planned: Step) -> Winner:
-    return Winner(
-        grid.read_trials(planned, Trial)[cell.trial], cell, stored.schema, stored.target, stored.leaky
+def choose(*, plan: Step[Trials], fits: list[Step[BoostedFit]], metric: str) -> Selection:
+    """Rank the candidates by their validation scores."""
+    return selecting.choose(
+        plan.result.trials, [Fit(fit.result.curve, fit.result.candidates) for fit in fits], metric
     )
 
 
-def _fit_again(
-    winner: Winner, stored: StoredLoans, loans: cleaning.Loans, among: np.ndarray
-) -> tuple[LoanModel, Rows]:
-    """`among` is a mask over all loans, and `loans` is their sample."""
+class Chosen(NamedTuple):
+    """The steps up to the choice of a winner."""
 
-    def boost(rows: Rows, encoder: Encoder, trial: Trial) -> xgboost.Booster:
-        if stored.is_partitioned:
-            from fitmill.tasks import partitions
+    prepared: Prepared
+    plan: Step[Trials]
+    selection: Step[Selection]
 
-            return partitions.boost(stored, among, encoder, trial).booster
-        return training.train_again(rows, encoder, trial, progress.reporter(trial.rounds[-1]))
-
-    return winner.fit(loans, among[stored.sampled], boost)
+    def recipe(self) -> selecting.Recipe:
+        encoder = self.prepared.one_hot.result.encoder
+        return selecting.Recipe(self.plan.result.trials, self.selection.result.leaderboard, encoder)
 
 
 @step("evaluate")
 def evaluate(
-    out: Path,
-    prepared: Prepared,
-    planned: Step,
-    chosen: Step,
-    fit: Step,
-    baselines: list[Baseline],
+    *,
+    chosen: Chosen,
+    fits: list[Step[BoostedFit]],
+    baselines: list[str],
+    plugins: Mapping[str, Plugin],
     loss_given_default: float,
     seed: int,
-) -> None:
-    """Score the winner and the baselines on the test rows.
-
-    Where validation rows had something to choose, the winner is first fitted with them too.
-    """
-    stored, encoder, cells = (
-        StoredLoans(prepared.cleaned.folder),
-        _read_encoder(prepared.encoded),
-        grid.read_leaderboard(chosen).candidates,
-    )
-    loans, part, winner = (
-        stored.sample(encoder.names),
-        grid.read_parts(prepared.parts),
-        _read_winner(cells[0], stored, planned),
-    )
-    if len(cells) > 1 or (winner.trial.early_stopping and (part == VALIDATION).any()):
-        trained = (part != TEST)[stored.sampled]
-        model, rows = _fit_again(winner, stored, loans, part != TEST)
-    else:
-        trained = (part == TRAIN)[stored.sampled]
-        rows = Rows(encoder.code(loans.features)[trained], loans.labels[trained])
-        model = winner.finish(
-            xgboost.Booster(model_file=bytearray((fit.folder / "booster.ubj").read_bytes())),
-            rows.coded,
-            encoder,
-        )
-    grades, test = loans.metadata["sub_grade"].to_numpy()[trained], loans.select(part[stored.sampled] == TEST)
-    del loans
-    result = evaluate_model(model, winner, rows, grades, test, baselines, loss_given_default, seed)
-    for name, table in result.tables.items():
-        tables.write_table(out / "tables" / f"{name}.parquet", table)
-    save_loan_model(out / "evaluated" / "model", model)
-    seen = stored.metadata["identity"].to_numpy()[part != TEST]
-    grid.write_evaluation(
-        out,
-        result.evaluation,
-        seen,
-        result.losses,
-        result.plain_losses,
-        metrics.LOSS_NAMES[stored.target.task],
+) -> Evaluated:
+    """Score the winner and the baselines on the test rows."""
+    recipe = chosen.recipe()
+    return testing.evaluate(
+        recipe,
+        chosen.prepared.cleaned.result.loans,
+        chosen.prepared.window.result.window,
+        fits[recipe.winner.trial].result.booster,
+        baselines=baselines,
+        plugins=plugins,
+        loss_given_default=loss_given_default,
+        seed=seed,
     )
 
 
 @step("refit")
-def refit(out: Path, cleaned: Step, planned: Step, evaluated: Step, refit: bool) -> None:
-    """Fit the winner on all rows but those of a test file, or keep the evaluated model."""
-    folder, stored = evaluated.folder / "evaluated" / "model", StoredLoans(cleaned.folder)
-    own = ~stored.metadata["given_test"].to_numpy()
-    if refit and grid.read_evaluation(evaluated).train_rows < own[stored.sampled].sum():
-        winner, names = (
-            _read_winner(grid.read_evaluation(evaluated).winner, stored, planned),
-            load_loan_model(folder).card.encoder.names,
-        )
-        save_loan_model(out / "model", _fit_again(winner, stored, stored.sample(names), own)[0])
-    else:
-        shutil.copytree(folder, out / "model")
+def refit(*, chosen: Chosen, evaluated: Step[Evaluated], refit: bool) -> Shipped:
+    """Fit the winner on all rows but those of a test file, or keep the model that was tested."""
+    recipe, cleaned = chosen.recipe(), chosen.prepared.cleaned.result
+    own = cleaned.loans.without_test_file()
+    has_more = evaluated.result.evaluation.train_rows < len(own.sample())
+    model = recipe.fit(own)[0] if refit and has_more else evaluated.result.twin.model
+    return Shipped(
+        replace(model, provenance=Provenance(recipe.winner.name, recipe.leaderboard, cleaned.audit))
+    )
 
 
 @step("report")
-def report(
-    out: Path,
-    title: str,
-    prepared: Prepared,
-    planned: Step,
-    chosen: Step,
-    evaluated: Step,
-    settings: dict[str, Any],
-) -> None:
+def report(*, title: str, chosen: Chosen, evaluated: Step[Evaluated], settings: dict[str, Any]) -> Report:
     """Write the validation report."""
     from fitmill.reports import loans, page  # matplotlib, which a reused report does not need.
 
-    evaluation, folder = grid.read_evaluation(evaluated), prepared.cleaned.folder
-    found = {path.stem: tables.read_table(path) for path in (evaluated.folder / "tables").iterdir()}
-    names = [trial.name for trial in grid.read_trials(planned, Trial)]
+    tested, cleaned = evaluated.result.evaluation, chosen.prepared.cleaned.result
     sections = [
         *loans.build_sections(
-            grid.read_leaderboard(chosen),
-            grid.read_curves(chosen),
-            names,
-            evaluation,
-            found,
-            settings["loss_given_default"],
+            chosen.selection.read(), tested, evaluated.result.tables, settings["loss_given_default"]
         ),
-        page.data_section(tables.read_audit(folder), "Loans kept and excluded"),
-        loans.columns_section(tables.read_table(folder / "columns.parquet")),
+        page.data_section(cleaned.audit, "Loans kept and excluded"),
+        loans.columns_section(cleaned.columns),
     ]
-    notes = [*evaluation.notes, *grid.read_notes(prepared.parts)]
-    grid.write_report(out, page.render(title, evaluation, notes, sections, settings), notes)
+    notes = [*tested.notes, chosen.prepared.window.result.note]
+    return Report(page.render(title, tested, notes, sections, settings).encode(), notes)
 
 
-def score_champion(raws: list[Step], prepared: Prepared, folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The identity of each test row, and the champion's loss on it, both by the champion's own reading."""
-    champion, stored = load_loan_model(folder), StoredLoans(prepared.cleaned.folder)
-    if not champion.card.target.agrees_with(stored.target):
-        raise InputError("the two predict different labels")
-    test, pieces = (
-        stored.metadata[(grid.read_parts(prepared.parts) == TEST) & stored.sampled],
-        [piece for raw in raws for piece in grid.list_pieces(raw)],
-    )
-    answers = [
-        predict_and_identify(champion, tables.load_raw_table(pieces[piece]).take(rows.to_numpy()))
-        for piece, rows in test.groupby("partition")["row"]
-    ]
-    predictions, identities = (np.concatenate(column) for column in zip(*answers, strict=True))
-    return identities, metrics.row_losses(predictions, test["label"].to_numpy(), stored.target.task)
+def compare(
+    raws: list[Step[Ingested]], prepared: Prepared, evaluated: Step[Evaluated], champion: Twin
+) -> list[Comparison]:
+    """For promotion: the tested model beside the champion's, on the test rows that are new to both."""
+    test = prepared.cleaned.result.loans.select(prepared.window.result.window.test).sample()
+    partitions = [load for raw in raws for load in raw.result.partitions.loaders]
+    return testing.compare(test, evaluated.result.losses, champion, partitions)

@@ -1,236 +1,253 @@
-"""The steps of the ratings flow."""
+"""The steps of the ratings flow, in its order."""
 
-import shutil
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
-from fitmill.core.grid import rank_candidates
-from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.core.audit import RowAudit
+from fitmill.core.parallel import thread_count
+from fitmill.core.plugins import Plugin
+from fitmill.core.promotion import Comparison, find_unseen
+from fitmill.core.results import Fit, Selection
 from fitmill.core.settings import FileSettings
-from fitmill.core.split import TEST
-from fitmill.orchestration.step import step
-from fitmill.ratings import cleaning, names, ranking, splitting, training
-from fitmill.ratings.data import Ratings
-from fitmill.ratings.diagnosis import diagnose
-from fitmill.ratings.evaluation import measure_baselines, pair_up
-from fitmill.ratings.factors import Factors
-from fitmill.ratings.metrics import clip
+from fitmill.core.split import Window
+from fitmill.orchestration.executors import executor
+from fitmill.orchestration.step import run_each, step
+from fitmill.ratings import cleaning, evaluation, names, queries, splitting, training
+from fitmill.ratings import selection as selecting
+from fitmill.ratings.data import Ratings, Scale
 from fitmill.ratings.model import RatingsModel
-from fitmill.ratings.settings import Baseline, DataSettings, ModelSettings, RankingSettings, RatingsSplit
-from fitmill.ratings.trial import Trial, plan_trials
+from fitmill.ratings.ranking import RankerChoice, choose_ranker
+from fitmill.ratings.settings import (
+    Baseline,
+    DataSettings,
+    ModelSettings,
+    RankingSettings,
+    RatingsSettings,
+    RatingsSplit,
+)
+from fitmill.ratings.splitting import Fold
+from fitmill.ratings.training import RatingsFit
+from fitmill.ratings.trial import Plan, Trial, plan_trials
 from fitmill.reading.delimited import Request
-from fitmill.reports import progress
-from fitmill.storage import tables
-from fitmill.storage.files import read_json, write_json
-from fitmill.storage.models import load_factors, load_ratings_model, save_factors, save_ratings_model
+from fitmill.storage.models import Evaluated, Provenance, Shipped, Twin
+from fitmill.storage.results import Batches
 from fitmill.storage.steps import Source, Step
-from fitmill.tasks import grid
-from fitmill.tasks.batch import read_items_file
+from fitmill.tasks.shared import Ingested, Report, ingest_file
 
-Scale = tuple[float, float] | None
+SIDE_BY_SIDE_RATINGS = 3_000_000
+"""Above this, one fit keeps every core busy, and a second would only double the memory."""
 
 
-class Choice(NamedTuple):
-    """The steps up to the choice of a winner."""
+@dataclass(frozen=True)
+class Cleaned:
+    ratings: Ratings
+    times: np.ndarray | None
+    titles: pd.Series | None
+    audit: RowAudit
+    sizes: dict[str, int]
 
-    cleaned: Step
-    parts: Step
-    planned: Step
-    chosen: Step
-    ranked: Step | None
+
+@dataclass(frozen=True)
+class RatingWindows:
+    windows: Batches[Window]
+    test: Ratings
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class ChosenRanker:
+    choice: RankerChoice
+    liked: float | None
 
 
 @step("ingest")
-def ingest(out: Path, source: Source, data: FileSettings) -> None:
-    """Read the file's cells."""
-    grid.ingest_file(out, source, data, Request(names.KNOWN))
+def ingest(*, source: Source, data: FileSettings) -> Ingested:
+    """Read the file as a raw table."""
+    return ingest_file(source, data, Request(names.KNOWN))
 
 
 @step("clean")
-def clean(out: Path, raw: Step, items: Source | None, data: DataSettings) -> None:
+def clean(*, raw: Step[Ingested], items: Source | None, data: DataSettings) -> Cleaned:
     """Melt a wide sheet, and keep one rating per user and item."""
-    ratings, audit, titles = cleaning.clean(tables.load_raw_table(grid.list_pieces(raw)[0]), data)
-    if items:
-        titles = read_items_file(items.path)
-    tables.write_ratings(out, ratings)
-    tables.write_titles(out, titles)
-    tables.write_audit(out, audit)
+    ratings, audit, titles, _ = cleaning.clean(raw.result.partitions.loaders[0](), data)
+    sizes = {"users": len(ratings.user_ids), "items": len(ratings.item_ids)}
+    return Cleaned(ratings, ratings.times, queries.read_titles(items.path) if items else titles, audit, sizes)
+
+
+def read_test(source: Source, data: DataSettings) -> Step[Cleaned]:
+    raw = ingest.labelled("test")(source=source, data=data.for_reader())
+    return clean.labelled("test")(raw=raw, items=None, data=data)
 
 
 @step("split")
-def split(out: Path, cleaned: Step, test: Step | None, split: RatingsSplit, seed: int) -> None:
-    """Give each rating its part. A pair that the test file has too never trains."""
-    ratings = tables.read_ratings(cleaned.folder, with_times=split.kind == "time")
-    given = tables.read_ratings(test.folder) if test else None
-    parts = splitting.split_ratings(ratings, split, seed, given)
-    tables.write_ratings(out / "test", given or replace(ratings, times=None).select(parts == TEST))
-    shared = int((parts == TEST).sum()) if given else 0
-    grid.write_parts(
-        out, parts, [f"{shared:,} ratings are in the test file too, and do not train."] * bool(shared)
+def split(
+    *, cleaned: Step[Cleaned], test: Step[Cleaned] | None, split: RatingsSplit, seed: int
+) -> RatingWindows:
+    """Hold rows out for validation and for the test. A pair that the test file has too never trains."""
+    ratings, given = cleaned.result.ratings, test.result.ratings if test else None
+    times = cleaned.result.times if split.kind == "time" else None
+    windows = splitting.split_ratings(replace(ratings, times=times), split, seed, given)
+    first, notes = next(windows), []
+    if given and (shared := int(first.test.sum())):
+        notes.append(f"{shared:,} ratings are in the test file too, and do not train.")
+    return RatingWindows(
+        Batches(itertools.chain([first], windows)), given or ratings.select(first.test), notes
     )
 
 
 @step("center")
-def center(out: Path, cleaned: Step, parts: Step, fold: int | None, centered: bool) -> None:
-    """Take a fold's training rows, less their mean, and its validation rows."""
-    train, validation = splitting.take_fold(tables.read_ratings(cleaned.folder), grid.read_parts(parts), fold)
-    tables.write_ratings(out / "train", train.centered() if centered else train)
-    tables.write_ratings(out / "validation", validation)
+def center(*, cleaned: Step[Cleaned], windows: Step[RatingWindows], window: int, center: bool) -> Fold:
+    """Take a window's training rows, less their mean, and its validation rows."""
+    return splitting.take_fold(
+        cleaned.result.ratings, windows.result.windows.loaders[window](), center=center
+    )
+
+
+def center_each(
+    cleaned: Step[Cleaned], windows: Step[RatingWindows], settings: RatingsSettings
+) -> list[Step[Fold]]:
+    return [
+        center.labelled(name)(cleaned=cleaned, windows=windows, window=number, center=settings.model.center)
+        for number, name in enumerate(splitting.name_folds(settings.split))
+    ]
 
 
 @step("plan")
-def plan(out: Path, folds: list[Step], model: ModelSettings, seed: int) -> None:
+def plan(*, folds: list[Step[Fold]], model: ModelSettings, plugins: Mapping[str, Plugin], seed: int) -> Plan:
     """List the fits that the settings ask for."""
-    validated = read_json(folds[-1].folder / "validation" / "ratings.json")["rows"] > 0
-    trials, notes = plan_trials(
-        tables.read_ratings(folds[0].folder / "train"), model, seed, validated=validated
+    return plan_trials(
+        folds[0].result.train, model, plugins, seed, validated=bool(folds[-1].result.validation)
     )
-    grid.write_trials(out, trials)
-    grid.write_notes(out, notes)
 
 
 @step("train")
-def train(out: Path, fold: Step, model: Trial, metric: str, scale: Scale) -> None:
+def train(*, fold: Step[Fold], model: Trial, metric: str, scale: Scale | None) -> RatingsFit:
     """Fit one trial, for all of its iteration counts."""
-    rows, validation = (tables.read_ratings(fold.folder / part) for part in ("train", "validation"))
-    fit = training.run_trial(
-        rows, model, validation, metric=metric, scale=scale, report=progress.reporter(model.iterations[-1])
-    )
-    grid.write_fit(out, fit.curve, fit.candidates)
-    if fit.factors:
-        save_factors(out / "factors", fit.factors)
+    return training.run_trial(fold.result.train, model, fold.result.validation, metric=metric, scale=scale)
+
+
+def train_each(
+    cleaned: Step[Cleaned], folds: list[Step[Fold]], planned: Step[Plan], settings: RatingsSettings
+) -> list[list[Step[RatingsFit]]]:
+    """By trial and then by fold."""
+    calls = [
+        train.labelled(f"{trial.name} {name}").prepare(
+            fold=fold, model=trial, metric=settings.metric, scale=settings.data.scale
+        )
+        for trial in planned.result.trials
+        for name, fold in zip(splitting.name_folds(settings.split), folds, strict=True)
+    ]
+    threads = thread_count() if cleaned.result.audit.kept < SIDE_BY_SIDE_RATINGS else 1
+    with executor(settings.run, threads) as runner:
+        fits = run_each(calls, runner)
+    return [fits[start : start + len(folds)] for start in range(0, len(fits), len(folds))]
 
 
 @step("choose")
-def choose(out: Path, planned: Step, fits: list[list[Step]], metric: str) -> None:
-    """Rank the cells by their validation scores. `fits` are by trial and then by fold."""
-    cells, curves = [], []
-    for number, folds in enumerate(fits):
-        fold_curves, fold_cells = zip(*(grid.read_fit(fit, number) for fit in folds), strict=True)
-        cells += training.merge_folds(fold_cells)
-        curves.append(training.merge_curves(fold_curves))
-    ranked = rank_candidates(cells, metric, training.ADVICE)
-    notes = grid.read_notes(planned) + diagnose(grid.read_trials(planned, Trial), curves, ranked, metric)
-    grid.write_leaderboard(out, Leaderboard(candidates=ranked, metric=metric, notes=notes), curves)
+def choose(*, plan: Step[Plan], fits: list[list[Step[RatingsFit]]], metric: str) -> Selection:
+    """Rank the candidates by their validation scores."""
+    by_trial = [[Fit(fit.result.curve, fit.result.candidates) for fit in folds] for folds in fits]
+    return selecting.choose(plan.read(), by_trial, metric)
 
 
 @step("rank")
-def rank(out: Path, fold: Step, fit: Step, rankers: RankingSettings, seed: int) -> None:
+def rank(*, fold: Step[Fold], fit: Step[RatingsFit], ranking: RankingSettings, seed: int) -> ChosenRanker:
     """Choose on validation rows how lists are ranked."""
-    rows, validation = (tables.read_ratings(fold.folder / part) for part in ("train", "validation"))
-    name, scores = ranking.compare_rankers(
-        rows, validation, load_factors(fit.folder / "factors"), rankers, seed
+    predictor = fit.result.predictor
+    assert predictor, "A candidate that is ranked first has not diverged."
+    return ChosenRanker(
+        choose_ranker(fold.result.train, fold.result.validation, predictor, ranking, seed), ranking.liked
     )
-    write_json(out / "ranker.json", {"name": name, "settings": rankers.model_dump(), "validation": scores})
 
 
-def _read_ranker(ranked: Step) -> tuple[str, RankingSettings]:
-    stored = read_json(ranked.folder / "ranker.json")
-    return stored["name"], RankingSettings.parse(stored["settings"])
+def rank_winner(
+    folds: list[Step[Fold]],
+    fits: list[list[Step[RatingsFit]]],
+    selection: Step[Selection],
+    settings: RatingsSettings,
+) -> Step[ChosenRanker]:
+    best = fits[selection.result.leaderboard.winner.trial]
+    return rank(fold=folds[-1], fit=best[-1], ranking=settings.ranking, seed=settings.seed)
 
 
-def _finish(ratings: Ratings, factors: Factors, choice: Choice, scale: Scale, seed: int) -> RatingsModel:
-    ranker = None
-    if choice.ranked:
-        name, settings = _read_ranker(choice.ranked)
-        ranker = ranking.fit_ranker(name, ratings, factors, settings, seed)
-    return RatingsModel(
-        ratings, factors, scale or ratings.scale, ranker, tables.read_titles(choice.cleaned.folder)
-    )
+class Settled(NamedTuple):
+    """The steps up to the choice of a winner."""
+
+    cleaned: Step[Cleaned]
+    windows: Step[RatingWindows]
+    plan: Step[Plan]
+    selection: Step[Selection]
+    ranker: Step[ChosenRanker] | None
+    scale: Scale | None
+
+    def recipe(self) -> selecting.Recipe:
+        return selecting.Recipe(
+            trials=self.plan.result.trials,
+            leaderboard=self.selection.result.leaderboard,
+            ranker=self.ranker.result.choice if self.ranker else None,
+            scale=self.scale,
+            titles=self.cleaned.result.titles,
+        )
 
 
 @step("evaluate")
-def evaluate(out: Path, choice: Choice, baselines: list[Baseline], scale: Scale, seed: int) -> None:
+def evaluate(*, settled: Settled, baselines: list[Baseline], seed: int) -> Evaluated:
     """Fit the winner on training and validation rows, and score it and the baselines on the test rows."""
-    rows = tables.read_ratings(choice.cleaned.folder).select(grid.read_parts(choice.parts) != TEST)
-    test, leaderboard = (
-        tables.read_ratings(choice.parts.folder / "test"),
-        grid.read_leaderboard(choice.chosen),
+    windows = settled.windows.result
+    known = settled.cleaned.result.ratings.select(windows.windows.loaders[0]().known)
+    liked = settled.ranker.result.liked if settled.ranker else None
+    return evaluation.evaluate(
+        settled.recipe(), known, windows.test, baselines=baselines, liked=liked, seed=seed
     )
-    trials, report = (
-        grid.read_trials(choice.planned, Trial),
-        progress.reporter(leaderboard.candidates[0].iterations),
-    )
-    factors, place = training.fit_best(rows, trials, leaderboard.candidates, report)
-    model, pairs = _finish(rows, factors, choice, scale, seed), pair_up(rows, test, scale)
-    scores, notes = measure_baselines(baselines, rows, pairs, seed)
-    if place:
-        notes.append(
-            f"{leaderboard.candidates[0].name} diverged once the validation rows were added, so a later cell wins."
-        )
-    if cold := pairs.cold.sum():
-        notes.append(
-            f"{cold:,} of {len(test):,} test rows are cold: their user or item has no training rating."
-        )
-    lists = {}
-    if choice.ranked and model.ranker:
-        settings = _read_ranker(choice.ranked)[1]
-        rankers = (model.ranker, ranking.fit_ranker("popularity", rows, None, settings, seed))
-        lists = {
-            ranker.name: found
-            for ranker in rankers
-            if (found := ranking.judge_lists(ranker, rows, test, settings))
-        }
-    predictions = clip(factors.score(pairs.users, pairs.items), pairs.scale)
-    evaluation = Evaluation(
-        winner=leaderboard.candidates[place],
-        metrics=pairs.measure(predictions),
-        baselines=scores,
-        headline_metric=leaderboard.metric,
-        train_rows=len(rows),
-        test_rows=len(test),
-        notes=notes,
-        lists=lists,
-    )
-    save_ratings_model(out / "evaluated" / "model", model)
-    losses, plain = np.square(predictions - test.values), np.square(test.values - rows.mean)
-    grid.write_evaluation(out, evaluation, rows.identities(), losses, plain, "squared error")
 
 
 @step("refit")
-def refit(out: Path, choice: Choice, evaluated: Step, refit: bool, scale: Scale, seed: int) -> None:
-    """Fit the winner on all rows, or keep the evaluated model."""
-    evaluation, factors, notes = grid.read_evaluation(evaluated), None, []
-    if refit and evaluation.test_rows:
-        rows, winner = tables.read_ratings(choice.cleaned.folder), evaluation.winner
-        if factors := training.fit_candidate(
-            rows, grid.read_trials(choice.planned, Trial), winner, progress.reporter(winner.iterations)
-        ):
-            save_ratings_model(out / "model", _finish(rows, factors, choice, scale, seed))
-        else:
-            notes.append(
-                f"{winner.name} diverged on all rows, so the model is the one without the test rows."
-            )
-    if not factors:
-        shutil.copytree(evaluated.folder / "evaluated" / "model", out / "model")
-    grid.write_notes(out, notes)
+def refit(*, settled: Settled, evaluated: Step[Evaluated], refit: bool) -> Shipped:
+    """Fit the winner on all rows, or keep the model that was tested."""
+    tested, recipe, cleaned = evaluated.result.evaluation, settled.recipe(), settled.cleaned.result
+    model, notes = None, []
+    if refit and tested.test_rows and not (model := recipe.fit(cleaned.ratings, tested.winner)):
+        notes.append(
+            f"{tested.winner.name} diverged on all rows, so the model is the one without the test rows."
+        )
+    provenance = Provenance(tested.winner.name, recipe.leaderboard, cleaned.audit)
+    return Shipped(replace(model or evaluated.result.twin.model, provenance=provenance), notes)
 
 
 @step("report")
 def report(
-    out: Path, title: str, choice: Choice, evaluated: Step, final: Step, settings: dict[str, Any]
-) -> None:
+    *,
+    title: str,
+    settled: Settled,
+    evaluated: Step[Evaluated],
+    shipped: Step[Shipped],
+    settings: dict[str, Any],
+) -> Report:
     """Write the HTML report."""
     from fitmill.reports import page, ratings  # matplotlib, which a reused report does not need.
 
-    leaderboard, evaluation = grid.read_leaderboard(choice.chosen), grid.read_evaluation(evaluated)
-    names, model = (
-        [trial.name for trial in grid.read_trials(choice.planned, Trial)],
-        load_ratings_model(final.folder / "model"),
-    )
-    sections = ratings.build_sections(leaderboard, grid.read_curves(choice.chosen), names, evaluation, model)
-    sections.append(page.data_section(tables.read_audit(choice.cleaned.folder)))
-    notes = [*grid.read_notes(choice.parts), *leaderboard.notes, *evaluation.notes, *grid.read_notes(final)]
-    grid.write_report(out, page.render(title, evaluation, notes, sections, settings), notes)
+    selection, tested = settled.selection.read(), evaluated.result.evaluation
+    sections = ratings.build_sections(selection, tested, cast(RatingsModel, shipped.result.model))
+    sections.append(page.data_section(settled.cleaned.result.audit))
+    notes = [
+        *settled.windows.result.notes,
+        *selection.leaderboard.notes,
+        *tested.notes,
+        *shipped.result.notes,
+    ]
+    return Report(page.render(title, tested, notes, sections, settings).encode(), notes)
 
 
-def score_champion(parts: Step, folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The identity of each test row, and the champion's loss on it."""
-    test, champion = tables.read_ratings(parts.folder / "test"), load_ratings_model(folder)
-    users, items = test.indexed_by(champion.history.user_ids, champion.history.item_ids)
-    return test.identities(), np.square(
-        clip(champion.factors.score(users, items), champion.scale) - test.values
-    )
+def compare(
+    settled: Settled, evaluated: Step[Evaluated], liked: float | None, champion: Twin
+) -> list[Comparison]:
+    """For promotion: the tested model beside the champion's, on the test rows that are new to both."""
+    test = settled.windows.result.test
+    unseen = test.select(find_unseen(test.identities(), champion.seen))
+    challenger = cast(RatingsModel, evaluated.result.twin.model)
+    return evaluation.compare(challenger, cast(RatingsModel, champion.model), unseen, liked)

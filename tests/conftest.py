@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from fitmill.core.environment import turn_off_telemetry
+from fitmill.core.environment import quiet_variables
 from harness import Shell
 
-turn_off_telemetry()
+os.environ.update(quiet_variables())
 os.environ["OMP_WAIT_POLICY"] = "passive"  # Tests run side by side, where spinning threads starve each other.
 for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "FITMILL_WORKSPACE", "FITMILL_DEBUG"):
     os.environ.pop(name, None)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -16,12 +17,15 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import InputError
-from fitmill.core.raw import RawTable
+from fitmill.core.settings import FileSettings
 from fitmill.orchestration.daemons import Daemon
 from fitmill.ratings import names
+from fitmill.ratings.algorithms import BUILT_IN
 from fitmill.ratings.cleaning import clean
 from fitmill.ratings.settings import DataSettings
+from fitmill.ratings.trial import Trial
 from fitmill.reading.files import read_raw_table
+from fitmill.reading.frames import read_frame
 from fitmill.storage.workspace import Workspace
 
 ROOT = Path(__file__).parent.parent
@@ -156,12 +160,24 @@ import os, signal, time
 from fitmill.ratings import training
 real, calls = training.run_trial, []
 def run_trial(train, trial, *arguments, **options):
-    if trial.learning_rate == {rate} and not calls:
+    if trial.settings["learning_rate"] == {rate} and not calls:
         calls.append(1)
         {action}
     return real(train, trial, *arguments, **options)
 training.run_trial = run_trial
 """
+
+
+def code_blocks(page, language):
+    """The rest of each block's opening line, and its text."""
+    return re.findall(rf"^```{language}\b ?(.*?)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def write_manuals_modules(folder):
+    """The files that the page on extending fitmill tells its reader to save."""
+    for opening, code in code_blocks(ROOT / "docs/extending.md", "python"):
+        if opening:
+            (folder / opening.removeprefix("file=")).write_text(code)
 
 
 def ran(result):
@@ -193,8 +209,19 @@ def read_ratings(path, **options):
     return clean(read_raw_table(path, settings, names.KNOWN), settings)
 
 
+def as_raw(frame):
+    return read_frame(frame, FileSettings(), ())
+
+
+def make_trial(algorithm, iterations, *, early_stopping=0, seed=0, **settings):
+    own = {key: value for key, value in settings.items() if key in BUILT_IN[algorithm].model_fields}
+    return Trial(
+        algorithm=algorithm, settings=own, iterations=iterations, early_stopping=early_stopping, seed=seed
+    )
+
+
 def as_ratings(frame):
-    return clean(RawTable.from_frame(frame), DataSettings(missing=[])).ratings
+    return clean(as_raw(frame), DataSettings(missing=[])).ratings
 
 
 def triples(ratings):

@@ -13,17 +13,22 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from fitmill import load
 from fitmill.cli import app
 from fitmill.loans import score
-from fitmill.storage.models import load_loan_model, load_ratings_model
-from harness import QUICK, ROOT, Shell, ran, sets
+from harness import QUICK, ROOT, Shell, code_blocks, ran, sets, write_manuals_modules
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TOOLS = Path(sys.executable).parent
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [code for opening, code in code_blocks(page, language) if not opening]
+
+
+def pages_with(find):
+    """Only the pages that have something to check."""
+    return [pytest.param(page, found, id=page.name) for page in PAGES if (found := find(page))]
 
 
 def call(*command, **options):
@@ -111,14 +116,45 @@ def test_the_tutorial_runs(fresh):
     assert len(fresh.read("data/outputs/scores.csv")) == 8000
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_python_runs_its_commands_parse_and_its_links_lead_somewhere(page):
-    for code in blocks(page, "python"):
-        exec(code, {})
-    for line in re.findall(r"^\$ fitmill (.*)", "".join(blocks(page, "console")), re.MULTILINE):
-        assert app.parse_args(line, exit_on_error=False)[0].__module__.startswith("fitmill.cli")
-    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+def commands(page):
+    return re.findall(r"^\$ fitmill (.*)", "".join(blocks(page, "console")), re.MULTILINE)
+
+
+def links(page):
+    return re.findall(r"\]\(([^)]+)", page.read_text())
+
+
+def test_every_block_of_the_manual_is_of_a_kind_that_is_checked():
+    openings = {found for page in PAGES for found in re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE)}
+    assert openings == {"python", "console", "sh", "ini"}
+    assert {param.id for param in pages_with(lambda page: blocks(page, "python"))} >= {
+        "python.md",
+        "extending.md",
+    }
+    assert [param.id for param in pages_with(lambda page: blocks(page, "sh"))] == ["tutorial.md"]
+    assert len(pages_with(commands)) >= 4 and len(pages_with(links)) >= 8
+
+
+@pytest.mark.parametrize(("page", "codes"), pages_with(lambda page: blocks(page, "python")))
+def test_a_pages_python_runs(page, codes, fresh):
+    write_manuals_modules(fresh.root)
+    call(sys.executable, "-c", f"for code in {codes!r}: exec(code, {{}})", cwd=fresh.root)
+
+
+@pytest.mark.parametrize(("page", "lines"), pages_with(commands))
+def test_a_pages_commands_parse(page, lines):
+    for line in lines:
+        command, _, _ = app.parse_args(line, exit_on_error=False)
+        assert command.__module__.startswith("fitmill.cli"), line
+
+
+@pytest.mark.parametrize(("page", "targets"), pages_with(links))
+def test_a_pages_links_lead_somewhere(page, targets):
+    for file, _, anchor in (target.partition("#") for target in targets):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_is_up_to_date():
@@ -129,7 +165,7 @@ def test_the_reference_is_up_to_date():
 def test_models_of_format_1_keep_their_answers():
     stored = ROOT / "tests/stored/format-1"
     lists, scores = (pd.read_parquet(stored / f"{name}.parquet") for name in ("lists", "scores"))
-    pd.testing.assert_frame_equal(load_ratings_model(stored / "ratings").recommend(n=2), lists, rtol=1e-4)
+    pd.testing.assert_frame_equal(load(stored / "ratings").recommend(n=2), lists, rtol=1e-4)
     pd.testing.assert_frame_equal(
-        score(load_loan_model(stored / "loans"), pd.read_csv(stored / "loans.csv")), scores, rtol=1e-4
+        score(load(stored / "loans"), pd.read_csv(stored / "loans.csv")), scores, rtol=1e-4
     )

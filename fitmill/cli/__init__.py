@@ -2,13 +2,17 @@
 
 import errno
 import gc
+import logging
 import os
 import sys
+from importlib import import_module
 
 from cyclopts import App, CycloptsError
 
 import fitmill
-from fitmill.cli import loans, ratings, runs, schedule, services, setup
+from fitmill.cli import runs, services, setup
+from fitmill.core import PIPELINES
+from fitmill.core.environment import quiet_variables
 from fitmill.core.errors import InputError
 
 app = App(
@@ -18,8 +22,8 @@ app = App(
     help_format="plaintext",
     result_action="return_value",
 )
-for group in (ratings.app, loans.app, schedule.app):
-    app.command(group)
+for name in (*PIPELINES, "schedule"):
+    app.command(import_module(f"fitmill.cli.{name}").app)
 for command in (
     setup.demo,
     setup.init,
@@ -85,6 +89,9 @@ def run(tokens: list[str]) -> int:
 
 def main() -> None:
     gc.set_threshold(2_000_000)  # Imports make a million objects, and almost no garbage.
+    os.environ.update(quiet_variables())
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # Its errors are raised as well as logged.
+    logging.raiseExceptions = False  # A log line that cannot reach the server is not worth a traceback.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     gc.freeze()  # Or the interpreter walks them all again on its way out.

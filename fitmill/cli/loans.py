@@ -1,23 +1,14 @@
 """`fitmill loans ...`"""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cyclopts import App
 
 from fitmill.cli.options import DEFAULTS, AsJson, Configured, Model, Out, Test, print_json, records
 
-if TYPE_CHECKING:
-    from fitmill.loans.settings import LoansSettings
-
 app = App(name="loans", help="Predict which loans default.")
-
-
-def _settings(options: Configured) -> "LoansSettings":
-    from fitmill.loans.settings import LoansSettings
-
-    return options.settings("loans", LoansSettings)
 
 
 def _import_xgboost_alone() -> None:
@@ -34,38 +25,26 @@ def _import_xgboost_alone() -> None:
 def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
     """Account for every row, and show which columns are used and why. Starts no service."""
     from fitmill.cli.results import show_check
-    from fitmill.core.errors import InputError, name_some
+    from fitmill.core.errors import InputError
     from fitmill.loans.data import cleaning, columns
     from fitmill.loans.data.leakage import check_for_leakage
+    from fitmill.loans.pipeline import PIPELINE
     from fitmill.reading.files import read_raw_table
     from fitmill.reports.terminal import print_table
 
-    settings = _settings(options)
-    label, chosen = settings.label, settings.columns
-    files = [
-        read_raw_table(
-            path,
-            settings.data,
-            columns.known_names(label),
-            lambda names: columns.worth_reading(names, label, chosen),
-        )
-        for path in data
+    settings = options.settings(PIPELINE)
+    choose = partial(columns.worth_reading, label=settings.label, settings=settings.columns)
+    tables = [
+        read_raw_table(path, settings.data, columns.header_names(settings.label), choose) for path in data
     ]
-    cleaned = cleaning.clean(files, settings.task, label, chosen, settings.data.max_rejected)
-    loans, audit, choice, target = cleaned
+    cleaned = cleaning.clean_tables(tables, settings.cleaning())
+    loans, audit, table = cleaned.loans, cleaned.audit, cleaned.columns
     try:
-        cleaning.require_trainable(cleaned, name_some(raw.source for raw in files))
-        if not chosen.leaky:
-            check_for_leakage(
-                loans,
-                ~loans.metadata["given_test"].to_numpy(),
-                choice.schema.features,
-                target.task,
-                chosen.include,
-            )
+        cleaning.require_trainable(cleaned)
+        check_for_leakage(loans, set(table["column"][table["used"]]), settings.columns.include)
     except InputError as refusal:
         audit.notes.append(f"Training would stop. {refusal}")
-    table, facts = cleaning.explain_columns(cleaned), {}
+    target, facts = loans.target, {}
     if target.task == "binary" and len(loans):
         facts = {"bad": int(loans.labels.sum()), "bad_rate": float(loans.labels.mean(dtype=float))}
         audit.notes.append(
@@ -87,8 +66,9 @@ def train(
 ) -> None:
     """Train a grid of XGBoost models, validate the winner and register it."""
     from fitmill.cli import training
+    from fitmill.loans.pipeline import PIPELINE
 
-    training.train("loans", data, test, None, options, as_json)
+    training.train(PIPELINE, data, test, None, options, as_json)
 
 
 @app.command
@@ -103,17 +83,13 @@ def score(
 ) -> None:
     """Give each loan in a file a probability of default, a band and reasons."""
     _import_xgboost_alone()
-    from fitmill.cli.results import deliver
-    from fitmill.loans.scoring import score_file
-    from fitmill.storage.output import check_destination
-    from fitmill.tasks.batch import open_loan_model
+    from fitmill.cli.results import deliver, open_model
+    from fitmill.loans import batch
+    from fitmill.loans.pipeline import PIPELINE
+    from fitmill.storage.batch import Batch
 
-    settings = _settings(options)
-    if out:
-        check_destination(out, options.open().raw, [data])
-    opened, version, raw = open_loan_model(options.open(), data, settings, model)
-    table, notes = score_file(opened, raw, settings.data)
-    deliver([table], notes, version, out, as_json)
+    opened, version, settings = open_model(PIPELINE, options, model, out, data)
+    deliver(batch.score(opened, Batch(settings, [data])), version, out, as_json)
 
 
 @app.command
@@ -122,14 +98,15 @@ def monitor(
 ) -> None:
     """Compare a file's loans and scores with those that the model was trained on."""
     _import_xgboost_alone()
-    from fitmill.loans.scoring import monitor_file
+    from fitmill.cli.results import open_model
+    from fitmill.loans import batch
+    from fitmill.loans.pipeline import PIPELINE
     from fitmill.reports.tables import label
     from fitmill.reports.terminal import print_line, print_table
-    from fitmill.tasks.batch import open_loan_model
+    from fitmill.storage.batch import Batch
 
-    settings = _settings(options)
-    opened, version, raw = open_loan_model(options.open(), data, settings, model)
-    drift = monitor_file(opened, raw, settings.data)
+    opened, version, settings = open_model(PIPELINE, options, model, None)
+    drift = batch.monitor(opened, Batch(settings, [data]))
     if as_json:
         print_json(
             drift._asdict()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
+    from fitmill.core.pipelines import Pipeline
     from fitmill.core.settings import PipelineSettings
     from fitmill.storage.workspace import Workspace
 
@@ -53,16 +54,11 @@ class Configured(Place):
         ),
     ] = field(default_factory=list)
 
-    def values(self, pipeline: str) -> dict[str, Any]:
+    def settings(self, pipeline: "Pipeline[AnySettings]") -> AnySettings:
         """What the conf file and `--set` say together."""
-        from fitmill.storage.configuration import find_config, merge, parse_assignments, read_config
+        from fitmill.storage.configuration import load_settings, parse_assignments
 
-        return merge(
-            read_config(find_config(self.open(), pipeline, self.config)), parse_assignments(self.assignments)
-        )
-
-    def settings(self, pipeline: str, kind: type[AnySettings]) -> AnySettings:
-        return kind.parse(self.values(pipeline))
+        return load_settings(self.open(), pipeline, self.config, parse_assignments(self.assignments))
 
 
 HERE, DEFAULTS = Place(), Configured()

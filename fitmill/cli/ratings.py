@@ -6,30 +6,27 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from fitmill.cli.options import DEFAULTS, AsJson, Configured, Flag, Items, Length, Model, Out, Test
-from fitmill.core.errors import InputError, name_some
+from fitmill.core.errors import InputError
 
 if TYPE_CHECKING:
     from fitmill.ratings.model import RatingsModel
     from fitmill.ratings.settings import RatingsSettings
+    from fitmill.tracking.versions import Version
 
 app = App(name="ratings", help="Predict ratings and recommend items.")
 
 
-def _settings(options: Configured, out: Path | None = None, *inputs: Path | None) -> "RatingsSettings":
-    from fitmill.ratings.settings import RatingsSettings
-    from fitmill.storage.output import check_destination
-
-    if out:
-        check_destination(out, options.open().raw, inputs)
-    return options.settings("ratings", RatingsSettings)
-
-
-def _with_titles(model: "RatingsModel", items: Path | None) -> "RatingsModel":
+def _open(
+    options: Configured, reference: str | None, out: Path | None, items: Path | None, *inputs: Path | None
+) -> tuple["RatingsModel", "Version", "RatingsSettings"]:
     from dataclasses import replace
 
-    from fitmill.tasks.batch import read_items_file
+    from fitmill.cli.results import open_model
+    from fitmill.ratings.pipeline import PIPELINE
+    from fitmill.ratings.queries import read_titles
 
-    return replace(model, titles=read_items_file(items)) if items else model
+    model, version, settings = open_model(PIPELINE, options, reference, out, items, *inputs)
+    return replace(model, titles=read_titles(items)) if items else model, version, settings
 
 
 @app.command
@@ -38,11 +35,13 @@ def check(data: Path, /, *, as_json: AsJson = False, options: Configured = DEFAU
     from fitmill.cli.results import show_check
     from fitmill.ratings import names
     from fitmill.ratings.cleaning import clean
+    from fitmill.ratings.pipeline import PIPELINE
     from fitmill.reading.files import read_raw_table
 
-    settings = _settings(options)
-    ratings, audit, _ = clean(read_raw_table(data, settings.data, names.KNOWN), settings.data)
-    users, items, (low, high) = len(ratings.user_ids), len(ratings.item_ids), ratings.scale
+    settings = options.settings(PIPELINE)
+    ratings, audit, *_ = clean(read_raw_table(data, settings.data, names.KNOWN), settings.data)
+    users, items = len(ratings.user_ids), len(ratings.item_ids)
+    low, high = ratings.scale
     audit.notes.append(
         f"{users:,} users, {items:,} items; ratings from {low:g} to {high:g}, with mean {ratings.mean:.3f}."
     )
@@ -62,8 +61,9 @@ def train(
 ) -> None:
     """Train a grid of models, evaluate the winner and register it."""
     from fitmill.cli import training
+    from fitmill.ratings.pipeline import PIPELINE
 
-    training.train("ratings", [data], test, items, options, as_json)
+    training.train(PIPELINE, [data], test, items, options, as_json)
 
 
 @app.command
@@ -78,12 +78,11 @@ def predict(
 ) -> None:
     """Predict the rating of each user and item in a file."""
     from fitmill.cli.results import deliver
-    from fitmill.tasks.batch import open_ratings_model, predict_file
+    from fitmill.ratings import batch
+    from fitmill.storage.batch import Batch
 
-    settings = _settings(options, out, pairs)
-    with open_ratings_model(options.open(), settings.name, model) as (opened, version):
-        table, notes = predict_file(opened, pairs, settings)
-        deliver([table], notes, version, out, as_json)
+    opened, version, settings = _open(options, model, out, None, pairs)
+    deliver(batch.predict(opened, Batch(settings, [pairs])), version, out, as_json)
 
 
 @app.command
@@ -108,30 +107,19 @@ def recommend(
 ) -> None:
     """List the best items that a user has not rated."""
     from fitmill.cli.results import deliver
-    from fitmill.ratings import names
-    from fitmill.ratings.queries import read_newcomers
-    from fitmill.reading.files import read_raw_table
-    from fitmill.tasks.batch import open_ratings_model
+    from fitmill.ratings import batch
+    from fitmill.storage.batch import Batch
 
     if sum(map(bool, (user, everyone, ratings))) != 1:
         raise InputError("Say whose list: one of --user ID, --all and --ratings FILE.")
-    settings = _settings(options, out, ratings, items)
-    with open_ratings_model(options.open(), settings.name, model) as (opened, version):
-        opened = _with_titles(opened, items)
-        if ratings:
-            newcomers = read_newcomers(read_raw_table(ratings, settings.data, names.KNOWN), settings.data)
-            lists = [opened.recommend_new(rated, n, name) for name, rated in newcomers.items()]
-            unknown = dict.fromkeys(item for _, strangers in lists for item in strangers)
-            notes = [
-                f"The model does not know these items, so they do not count: {name_some(unknown, 20)}."
-            ] * bool(unknown)
-            deliver([table for table, _ in lists], notes, version, out, as_json)
-        else:
-            strangers = [name for name in user or [] if not opened.knows_user(name)]
-            notes = [f"The model does not know {name_some(strangers)}, who get the most rated items."] * bool(
-                strangers
-            )
-            deliver(opened.recommend_batches(user, n), notes, version, out, as_json)
+    opened, version, settings = _open(options, model, out, items, ratings)
+    if ratings:
+        output = batch.recommend_new_users(opened, Batch(settings, [ratings], n))
+    elif user:
+        output = batch.recommend_users(opened, user, n)
+    else:
+        output = batch.recommend_all(opened, Batch(settings, n=n))
+    deliver(output, version, out, as_json)
 
 
 @app.command
@@ -148,7 +136,7 @@ def similar(
 ) -> None:
     """List the items that are most like one, given by its id or its title."""
     from fitmill.cli.results import deliver
-    from fitmill.tasks.batch import open_ratings_model
+    from fitmill.storage.batch import Output
 
-    with open_ratings_model(options.open(), _settings(options, out, items).name, model) as (opened, version):
-        deliver([_with_titles(opened, items).similar(item, n)], [], version, out, as_json)
+    opened, version, _ = _open(options, model, out, items)
+    deliver(Output([opened.similar(item, n)]), version, out, as_json)

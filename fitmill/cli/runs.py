@@ -1,7 +1,7 @@
 """`fitmill runs`, `rerun`, `promote`, `rollback` and `clean`."""
 
 import sys
-from typing import Annotated, cast
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -56,27 +56,30 @@ def rerun(
     """Redo what failed or is missing in a run. Default: the latest unfinished one."""
     from uuid import UUID
 
-    from fitmill.cli import training
-    from fitmill.orchestration.job import Job, Pipeline
+    from fitmill.cli.training import show_run
+    from fitmill.core.pipelines import find_pipeline
+    from fitmill.orchestration.job import Job
+    from fitmill.orchestration.session import session
     from fitmill.tracking import database
 
     workspace = place.open()
     if not database.exists(workspace):
         raise InputError(
-            f"{workspace.root} has no run to redo. Start one with `fitmill ratings train` or `fitmill loans "
-            "train`."
+            f"{workspace.root} has no run to redo. Start one with `fitmill PIPELINE train FILE`."
         )
-    with training.services(workspace):
+    with session(workspace):
+        from fitmill.orchestration.launch import launch
+        from fitmill.orchestration.lifecycle import forced_steps
         from fitmill.tracking import history, tags
 
         found = history.find_rerun(workspace, run, even_finished=bool(force_from))
-        marks = found.data.tags
-        job = Job.model_validate_json(marks[tags.JOB]).model_copy(update={"force_from": force_from})
-        pipeline = cast(Pipeline, marks[tags.PIPELINE])
-        job.forced_steps(pipeline)
+        run_tags = found.data.tags
+        job = Job.model_validate_json(run_tags[tags.JOB]).model_copy(update={"force_from": force_from})
+        pipeline = find_pipeline(run_tags[tags.PIPELINE])
+        forced_steps(pipeline, force_from)
         # A finished run is a record, so repeating it makes a new one.
-        again = None if found.info.status == "FINISHED" else UUID(marks[tags.FLOW_RUN])
-        training.show_outcome(training.run_job(workspace, pipeline, job, again), as_json)
+        again = None if found.info.status == "FINISHED" else UUID(run_tags[tags.FLOW_RUN])
+        show_run(launch(workspace, pipeline, job, again), as_json)
 
 
 def promote(run: str, /, *, place: Place = HERE) -> None:

@@ -1,5 +1,6 @@
 """`fitmill schedule ...`"""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -25,17 +26,17 @@ from fitmill.core.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fitmill.core.pipelines import Pipeline
     from fitmill.storage.workspace import Workspace
 
 app = App(name="schedule", help="Train and score on a timetable.")
-_ACTIONS = {"ratings": ("train", "predict", "recommend"), "loans": ("train", "score")}
 
 
 @app.command
 def add(
     name: str,
-    pipeline: Literal["ratings", "loans"],
-    action: Literal["train", "predict", "recommend", "score"],
+    pipeline: Annotated[str, Parameter(help="Such as ratings or loans.")],
+    action: Annotated[str, Parameter(help="train, or what a model does: predict, recommend or score.")],
     /,
     *data: Path,
     cron: Annotated[str | None, Parameter(help='Five cron fields, such as "0 6 * * MON".')] = None,
@@ -51,26 +52,20 @@ def add(
     options: Configured = DEFAULTS,
 ) -> None:
     """Add a schedule, such as: add weekly ratings train ratings.csv --cron "0 6 * * MON"."""
-    from fitmill.cli import training
+    from fitmill.core.pipelines import find_pipeline
+    from fitmill.orchestration.daemons import Daemon
+    from fitmill.orchestration.job import make_job
+    from fitmill.orchestration.session import session
     from fitmill.storage.configuration import find_config, parse_assignments
     from fitmill.storage.output import check_destination
 
-    if action not in _ACTIONS[pipeline]:
-        raise InputError(f"{pipeline} has no action {action}; it has {', '.join(_ACTIONS[pipeline])}.")
-    if len(data) != (action != "recommend") and not (data and (pipeline, action) == ("loans", "train")):
-        raise InputError(
-            f"{pipeline} {action} takes {'no data file' if action == 'recommend' else 'one data file'}."
-        )
-    if (action == "train") == bool(out):
-        raise InputError(
-            "--out is for scoring, not for training." if out else f"{pipeline} {action} needs --out FILE."
-        )
-    workspace = options.open()
-    options.settings(pipeline, training.settings_class(pipeline))
+    described, workspace = find_pipeline(pipeline), options.open()
+    _check_arguments(described, action, len(data), out)
+    options.settings(described)
     config = find_config(workspace, pipeline, options.config)
-    job = training.make_job(
+    job = make_job(
         workspace,
-        data,
+        list(data),
         test,
         items,
         config=config and workspace.portable(config),
@@ -79,27 +74,45 @@ def add(
     parameters: dict[str, Any] = {"job": job.model_dump(mode="json")}
     if out:
         check_destination(out, workspace.raw, data)
-        parameters |= {"action": action, "out": workspace.portable(out), "model": model, "n": n}
-    with training.services(workspace):
+        parameters |= {
+            "pipeline": pipeline,
+            "action": action,
+            "out": workspace.portable(out),
+            "model": model,
+            "n": n,
+        }
+    with session(workspace):
         from fitmill.flows.scoring import score
         from fitmill.orchestration import schedules
-        from fitmill.orchestration.daemons import Daemon
 
-        timing, does = (
-            schedules.parse_timing(cron, every, timezone),
-            " ".join([pipeline, action, *(path.name for path in data)]),
+        timing = schedules.parse_timing(cron, every, timezone)
+        does = " ".join([pipeline, action, *(path.name for path in data)])
+        schedules.add(workspace, name, score if out else described.flow.load(), parameters, timing, does)
+    if Daemon(workspace, "worker").running():
+        print(f"Added the schedule {name}.")
+    else:
+        print(f"Added the schedule {name}. It ticks while `fitmill schedule run` or `fitmill ui` is running.")
+
+
+def _check_arguments(pipeline: "Pipeline", action: str, files: int, out: Path | None) -> None:
+    if action == "train":
+        if out:
+            raise InputError("--out is for scoring, not for training.")
+        if files == 1 or (files and pipeline.several_files):
+            return
+    elif action not in pipeline.actions:
+        raise InputError(
+            f"{pipeline.name} has no action {action}; it has {', '.join(['train', *pipeline.actions])}."
         )
-        schedules.add(
-            workspace, name, score if out else training.training_flow(pipeline), parameters, timing, does
-        )
-    idle = " It ticks while `fitmill schedule run` or `fitmill ui` is running." * (
-        not Daemon(workspace, "worker").running()
-    )
-    print(f"Added the schedule {name}.{idle}")
+    elif not out:
+        raise InputError(f"{pipeline.name} {action} needs --out FILE.")
+    takes_file = action == "train" or pipeline.actions[action].takes_file
+    if files != takes_file:
+        raise InputError(f"{pipeline.name} {action} takes {'one' if takes_file else 'no'} data file.")
 
 
 def schedules_table(workspace: "Workspace") -> "pd.DataFrame":
-    """Call inside `services`."""
+    """Call inside a session."""
     import pandas as pd
 
     from fitmill.orchestration.schedules import Schedule, list_schedules
@@ -114,11 +127,11 @@ def schedules_table(workspace: "Workspace") -> "pd.DataFrame":
 @app.command(name="list")
 def show(*, as_json: AsJson = False, place: Place = HERE) -> None:
     """List the schedules, with their next run and their last result."""
-    from fitmill.cli.training import services
+    from fitmill.orchestration.session import session
     from fitmill.reports.tables import label
     from fitmill.reports.terminal import print_table
 
-    with services(place.open()):
+    with session(place.open()):
         table = schedules_table(place.open())
     if as_json:
         print_json({"schedules": records(table)})
@@ -127,14 +140,15 @@ def show(*, as_json: AsJson = False, place: Place = HERE) -> None:
 
 
 def _change(name: str, place: Place, change: Literal["Paused", "Resumed", "Removed"]) -> None:
-    from fitmill.cli.training import services
+    from fitmill.orchestration.session import session
 
-    with services(workspace := place.open()):
+    with session(workspace := place.open()):
         from fitmill.orchestration import schedules
 
-        schedules.remove(workspace, name) if change == "Removed" else schedules.set_paused(
-            workspace, name, change == "Paused"
-        )
+        if change == "Removed":
+            schedules.remove(workspace, name)
+        else:
+            schedules.set_paused(workspace, name, change == "Paused")
     print(f"{change} the schedule {name}.")
 
 
@@ -162,8 +176,9 @@ def run(*, place: Place = HERE) -> None:
 
     It replaces a worker that is running.
     """
-    from fitmill.cli.training import services
     from fitmill.orchestration.daemons import Daemon
+    from fitmill.orchestration.prefect_server import child_variables
+    from fitmill.orchestration.session import session
     from fitmill.reports.progress import say
     from fitmill.storage.processes import Process
 
@@ -172,9 +187,11 @@ def run(*, place: Place = HERE) -> None:
     daemon = Daemon(workspace, "worker")
     if (earlier := daemon.running()) and earlier.process.pid != os.getpid():
         daemon.stop()
-    with services(workspace):
+    with session(workspace):
         from fitmill.orchestration.worker import work
 
+        os.environ.update(child_variables(workspace))  # The worker starts a process for each flow.
+        gc.set_threshold(50_000)  # This process lasts.
         daemon.record(Process.of())
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -17,9 +17,10 @@ def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
     import pandas as pd
 
     from fitmill.cli.schedule import schedules_table
-    from fitmill.cli.training import services
+    from fitmill.orchestration import mlflow_server
     from fitmill.orchestration.daemons import Daemon
     from fitmill.orchestration.prefect_server import team_url, ui_url
+    from fitmill.orchestration.session import session
     from fitmill.reports.tables import label
     from fitmill.reports.terminal import print_line, print_table
     from fitmill.tracking import database
@@ -31,14 +32,14 @@ def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
         name: (record.url if record.port else "running") if record else "stopped"
         for name, record in found.items()
     }
-    states |= {"prefect": ui_url()} if team_url() else {}
-    states |= {"mlflow": database.ui_url(workspace)} if database.is_served() else {}
+    states |= {"prefect": ui_url(workspace)} if team_url() else {}
+    states |= {"mlflow": mlflow_server.ui_url(workspace)} if database.is_served() else {}
     tables = {"schedules": pd.DataFrame(), "last_run": pd.DataFrame()}
     if team_url() or found["prefect"] or workspace.schedules_mark.exists():
-        with services(workspace, announce=False):
+        with session(workspace, announce=False):
             tables["schedules"] = schedules_table(workspace)
         if not team_url() and not found["prefect"]:
-            states["prefect"] = f"{ui_url()} (started to read the schedules)"
+            states["prefect"] = f"{ui_url(workspace)} (started to read the schedules)"
     if database.exists(workspace):
         from fitmill.tracking import history
 
@@ -84,25 +85,25 @@ def ui(
     """Start MLflow's and Prefect's UIs in the background, with a worker for Retry and the schedules."""
     import webbrowser
 
-    from fitmill.cli.training import services
+    from fitmill.orchestration import mlflow_server
     from fitmill.orchestration.daemons import Daemon
     from fitmill.orchestration.prefect_server import secret_file, team_url, ui_url
+    from fitmill.orchestration.session import session
     from fitmill.storage.workspace import VARIABLE
-    from fitmill.tracking import database
 
     workspace = place.open()
     environment = os.environ | {VARIABLE: str(workspace.root)}
-    with services(workspace):
+    with session(workspace):
         from fitmill.tracking import history
 
-        if database.start_ui(workspace):
+        if mlflow_server.start_ui(workspace):
             Daemon(workspace, "mlflow").wait_until_up("/health")
         Daemon(workspace, "worker").start(
             lambda port: (["fitmill", "schedule", "run"], environment), listens=False
         )
-    urls = {"mlflow": database.ui_url(workspace), "prefect": ui_url()}
+    urls = {"mlflow": mlflow_server.ui_url(workspace), "prefect": ui_url(workspace)}
     latest = "".join(f"/{run.info.experiment_id}/runs" for run in history.own_runs(workspace, most=1))
-    pages = [f"{urls['mlflow']}/#/experiments{latest}?{database.TRAINING_VIEW}", urls["prefect"]]
+    pages = [f"{urls['mlflow']}/#/experiments{latest}?{mlflow_server.TRAINING_VIEW}", urls["prefect"]]
     secret = None if team_url() else secret_file(workspace)
     if as_json:
         print_json(urls | {"mlflow_runs": pages[0], "secret_file": secret})
@@ -115,7 +116,8 @@ def ui(
 
 def stop(*, place: Place = HERE) -> None:
     """Stop this workspace's servers and its worker."""
-    from fitmill.orchestration.daemons import Daemon, list_leases
+    from fitmill.orchestration.daemons import Daemon
+    from fitmill.storage.processes import list_leases
 
     workspace = place.open()
     stopped = [name for name in _DAEMONS[:-1] if Daemon(workspace, name).stop()]

@@ -9,30 +9,24 @@ from fitmill.cli.options import HERE, AsJson, Place, print_json
 
 
 def demo(*, as_json: AsJson = False, place: Place = HERE) -> None:
-    """Run both flows, offline, on generated samples."""
-    from fitmill.cli import training
-    from fitmill.orchestration.job import Job, Pipeline
+    """Run every pipeline, offline, on generated samples."""
+    from fitmill.api import run_training
+    from fitmill.cli.training import show_run
+    from fitmill.core import PIPELINES
+    from fitmill.core.pipelines import find_pipeline
     from fitmill.reports.progress import say
+    from fitmill.storage.output import write_output
 
     workspace, outcomes = place.open(), {}
-    with training.services(workspace, "ratings"):
-        from fitmill.loans.sample import generate_loans
-        from fitmill.ratings.sample import generate_ratings
-        from fitmill.storage.output import write_output
-
-        pipeline: Pipeline
-        for pipeline, generate in (("ratings", generate_ratings), ("loans", generate_loans)):
-            path = workspace.outputs / f"generated-{pipeline}.csv"
-            say(f"\nThe {pipeline} flow, on {write_output(path, [generate()]):,} generated rows in {path}")
-            # Under their own names, so that a model of made-up data never stands in a real one's way.
-            outcome = training.run_job(
-                workspace,
-                pipeline,
-                Job(data=[workspace.portable(path)], settings={"name": f"demo-{pipeline}"}),
-            )
-            outcomes[pipeline] = training.describe_outcome(outcome)
-            if not as_json:
-                training.show_outcome(outcome, as_json=False)
+    for pipeline in map(find_pipeline, PIPELINES):
+        path = workspace.outputs / f"generated-{pipeline.name}.csv"
+        rows = write_output(path, [pipeline.sample.load()()])
+        say(f"\nThe {pipeline.name} flow, on {rows:,} generated rows in {path}")
+        # Under their own names, so that a model of made-up data never stands in a real one's way.
+        run = run_training(pipeline, workspace, pipeline.settings(name=f"demo-{pipeline.name}"), path)
+        outcomes[pipeline.name] = run.to_dict()
+        if not as_json:
+            show_run(run, as_json=False)
     if as_json:
         print_json(outcomes)
     else:

@@ -1,4 +1,4 @@
-"""The account of a file's rows: each is kept, or dropped for a counted reason."""
+"""The audit of a file's rows: each is kept, or dropped for a counted reason."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
@@ -27,7 +28,7 @@ class RowAudit:
     read: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    rejected: list[Rejection] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list, repr=False)
 
     @property
     def kept(self) -> int:
@@ -45,6 +46,16 @@ class RowAudit:
 
     def rows(self) -> dict[str, Any]:
         return {"read": self.read, "kept": self.kept, "dropped": self.dropped}
+
+    def __str__(self) -> str:
+        return f"{self.kept:,} of {self.read:,} rows kept{self.mention_dropped()}"
+
+    def to_frame(self) -> pd.DataFrame:
+        dropped = [(f"dropped: {reason}", count) for reason, count in self.dropped.items()]
+        return pd.DataFrame([("read", self.read), *dropped, ("kept", self.kept)], columns=["rows", "count"])
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(index=False, border=0)
 
     def explain_dropped(self) -> str:
         return "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
@@ -64,7 +75,7 @@ class RowFilter:
         self._record(MALFORMED, len(raw.malformed), raw.malformed)
 
     def extend(self, other: "RowFilter") -> None:
-        """Take on the rows of the file's next piece."""
+        """Take on the rows of the file's next partition."""
         self.keep, self._lines = np.append(self.keep, other.keep), np.append(self._lines, other._lines)
         self.audit.add(other.audit)
 
@@ -92,7 +103,7 @@ class RowFilter:
             examples = name_some((f"line {line} ({text[:60]!r})" for line, text in rows[:3]), 3)
             raise InputError(
                 f"{self._source}: {total:,} of {self.audit.read:,} rows cannot be read, and the limit is "
-                f"{self._max_rejected:.0%}. {reason.capitalize()}: {examples}. "
+                f"{self._max_rejected:.0%}; {reason}: {examples}. "
                 "Mend the file, or raise data.max_rejected to go on without such rows."
             )
         self.audit.count(reason, count)

@@ -1,8 +1,12 @@
-"""Prefect and MLflow report usage to their makers unless told not to."""
+"""The environment variables that Prefect and MLflow read, and a first look at their servers."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-QUIET = {
+from fitmill.core.errors import ServiceError
+
+NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
@@ -10,9 +14,44 @@ QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
 }
+"""Both report usage to their makers unless told not to before they are imported."""
+_NO_MLFLOW_CHATTER = {
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
 
 
-def turn_off_telemetry() -> None:
-    """Call before either is imported. What the user has set stands."""
-    for name, value in QUIET.items():
-        os.environ.setdefault(name, value)
+def quiet_variables() -> dict[str, str]:
+    """Those of them that the user has not set otherwise."""
+    return {
+        name: value for name, value in (NO_TELEMETRY | _NO_MLFLOW_CHATTER).items() if name not in os.environ
+    }
+
+
+@contextmanager
+def temporary_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in earlier.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def require_reachable(url: str, service: str, variable: str) -> None:
+    """Both clients retry for minutes, so ask once first. Any answer will do, even a refusal."""
+    import httpx
+
+    scheme, _, rest = url.rstrip("/").partition("://")
+    where = rest.rpartition("@")[2]  # Without a password, since the connection is not verified.
+    try:
+        httpx.get(f"{scheme}://{where}/health", timeout=5, verify=False)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise ServiceError(
+            f"The {service} server at {scheme}://{where} cannot be reached: {error}. Start it, or unset "
+            f"{variable} to use the workspace's own."
+        ) from None

@@ -1,4 +1,4 @@
-"""The two ways in which fitmill stops on purpose."""
+"""The ways in which fitmill stops on purpose."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training gave no usable model, and trying again unchanged would not help."""
+
+
+class ServiceError(RuntimeError):
+    """A server cannot be started or reached."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

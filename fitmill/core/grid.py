@@ -1,10 +1,14 @@
-"""The cells of a grid, and their order."""
+"""The candidates of a grid, and their order."""
 
+import itertools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from fitmill.core import limits
 from fitmill.core.errors import TrainingError
+from fitmill.core.metrics import Metrics, as_loss
 
 
 @dataclass(frozen=True)
@@ -14,13 +18,13 @@ class Candidate:
     name: str
     parameters: dict[str, Any]
     iterations: int
-    """How many iterations or rounds the cell's model has."""
+    """How many iterations or rounds the candidate's model has."""
     objective: float | None = None
     """The training objective there. None where training diverged."""
-    validation: dict[str, float] = field(default_factory=dict)
+    validation: Metrics = field(default_factory=dict)
     """Metrics on validation rows; over several folds their means, with `_spread` for the deviation."""
     trial: int = 0
-    """Which fit the cell came from."""
+    """Which fit the candidate came from."""
     note: str = ""
 
     @property
@@ -28,22 +32,40 @@ class Candidate:
         return self.objective is None
 
 
+def check_grid_size(*axes: list[Any]) -> None:
+    candidates = math.prod(map(len, axes))
+    if candidates > limits.GRID_CANDIDATES:
+        raise ValueError(
+            f"The grid has {candidates:,} candidates; the limit is {limits.GRID_CANDIDATES}. Shorten a list."
+        )
+
+
+def expand_grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    """Every combination of the axes' values, once."""
+    distinct = [[value for at, value in enumerate(axis) if value not in axis[:at]] for axis in axes.values()]
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*distinct)]
+
+
 def name_candidate(kind: str, parameters: Mapping[str, Any]) -> str:
     """A telling name, such as `sgd learning_rate=0.1 iterations=20`."""
     return " ".join([kind, *(f"{key}={value}" for key, value in parameters.items())])
 
 
-def rank_candidates(
-    candidates: Iterable[Candidate], metric: str, advice: str, *, higher_wins: bool = False
-) -> list[Candidate]:
+def all_diverged(advice: str) -> TrainingError:
+    return TrainingError(f"Training diverged for every candidate of the grid. {advice}")
+
+
+def rank_candidates(candidates: Iterable[Candidate], metric: str, advice: str) -> list[Candidate]:
     """Best first by a validation metric, or by the objective without validation rows; diverged last."""
 
     def badness(candidate: Candidate) -> tuple[int, float]:
-        if metric in candidate.validation and not candidate.diverged:
-            return 0, -candidate.validation[metric] if higher_wins else candidate.validation[metric]
-        return (2, 0.0) if candidate.objective is None else (1, candidate.objective)
+        if candidate.objective is None:
+            return 2, 0.0
+        if metric in candidate.validation:
+            return 0, as_loss(metric, candidate.validation[metric])
+        return 1, candidate.objective
 
     ranked = sorted(candidates, key=badness)
     if ranked[0].diverged:
-        raise TrainingError(f"Training diverged in every cell of the grid. {advice}")
+        raise all_diverged(advice)
     return ranked

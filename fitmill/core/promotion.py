@@ -1,12 +1,15 @@
 """Whether a new model takes over from the champion."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from fitmill.core.metrics import as_loss
 from fitmill.core.settings import PromotionSettings
 
-FEWEST_ROWS = 20
+FEWEST_CASES = 20
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,46 @@ class Verdict:
     promote: bool
     reason: str
     """A clause that completes "... because"."""
+
+
+class Change(NamedTuple):
+    """A mean difference as a share of the champion's mean, with its 95% interval."""
+
+    middle: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One use of two models, case by case, on cases that neither was trained on."""
+
+    use: str
+    metric: str
+    values: np.ndarray
+    champion_values: np.ndarray
+    cases: str = "rows that neither saw"
+
+    def change(self) -> Change:
+        differences = (self.values - self.champion_values) / max(float(self.champion_values.mean()), 1e-12)
+        middle = float(differences.mean())
+        margin = 1.96 * float(differences.std(ddof=1)) / np.sqrt(len(differences))
+        return Change(middle, middle - margin, middle + margin)
+
+    def worsening(self) -> tuple[float, float]:
+        """The ends of the interval, with the sign under which more is worse."""
+        ends = [as_loss(self.metric.lower().replace(" ", "_"), end) for end in self.change()[1:]]
+        return min(ends), max(ends)
+
+    def evidence(self) -> str:
+        middle, low, high = self.change()
+        interval = f"95% interval {low:+.1%} to {high:+.1%}"
+        return f"on {len(self.values):,} {self.cases} ({self.metric} {middle:+.1%}, {interval})"
+
+
+def find_unseen(identities: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Which identities are not among the sorted `seen`."""
+    return seen[np.minimum(np.searchsorted(seen, identities), len(seen) - 1)] != identities
 
 
 def judge_size(rows: int, champion_rows: int, settings: PromotionSettings) -> Verdict | None:
@@ -32,25 +75,21 @@ def judge_first(losses: np.ndarray, baseline_losses: np.ndarray, baseline: str) 
     return Verdict(False, f"it does not beat {baseline} on {len(losses):,} test rows")
 
 
-def judge_challenger(
-    losses: np.ndarray, champion_losses: np.ndarray, loss: str, settings: PromotionSettings
-) -> Verdict:
-    """Compare two models' losses, row by row, on rows that neither was trained on.
+def judge_challenger(uses: Sequence[Comparison], settings: PromotionSettings) -> Verdict:
+    """The first use must be shown to be no worse. Any other holds the model back if it is shown to be worse.
 
-    The 95% interval of the mean difference must not lie above zero, nor reach above the tolerance.
+    No worse is an interval that neither lies above zero nor reaches above the tolerance. Worse is one that
+    lies above the tolerance.
     """
-    if len(losses) < FEWEST_ROWS:
-        return Verdict(False, f"only {len(losses)} test rows are new to both models, too few to compare")
-    differences = (losses - champion_losses) / max(float(champion_losses.mean()), 1e-12)
-    middle = float(differences.mean())
-    margin = 1.96 * float(differences.std(ddof=1)) / np.sqrt(len(differences))
-    low, high = middle - margin, middle + margin
-    evidence = (
-        f"on {len(losses):,} rows that neither saw "
-        f"({loss} {middle:+.1%}, 95% interval {low:+.1%} to {high:+.1%})"
-    )
-    if low > 0:
-        return Verdict(False, f"it is worse than the champion {evidence}")
-    if high > settings.tolerance:
-        return Verdict(False, f"it may be worse than the champion {evidence}")
-    return Verdict(True, f"it is {'better' if high < 0 else 'no worse'} than the champion {evidence}")
+    main, *others = uses
+    if len(main.values) < FEWEST_CASES:
+        return Verdict(False, f"only {len(main.values)} test rows are new to both models, too few to compare")
+    least, most = main.worsening()
+    if least > 0:
+        return Verdict(False, f"it is worse than the champion {main.evidence()}")
+    if most > settings.tolerance:
+        return Verdict(False, f"it may be worse than the champion {main.evidence()}")
+    for other in others:
+        if len(other.values) >= FEWEST_CASES and other.worsening()[0] > settings.tolerance:
+            return Verdict(False, f"its {other.use} are worse than the champion's {other.evidence()}")
+    return Verdict(True, f"it is {'better' if most < 0 else 'no worse'} than the champion {main.evidence()}")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from fitmill.core.dates import parse_dates
 from fitmill.core.errors import InputError, name_some, suggest
 from fitmill.core.numbers import AmbiguousCell, parse_numbers
-from fitmill.core.text import as_column, normalize_name, to_text
+from fitmill.core.text import normalize_name, to_text
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class RawTable:
 
     table: pa.Table
     lines: np.ndarray
-    """Where each row stands in its file, from 1."""
+    """Where each row stands in its file, from 1; or its position in a table in memory."""
     source: str
     has_header: bool = True
     decimal: str | None = None
@@ -36,11 +36,6 @@ class RawTable:
     """What was decided while reading."""
     cautions: list[str] = field(default_factory=list)
     """Those decisions that even a command which only scores should tell of."""
-
-    @classmethod
-    def from_frame(cls, frame: pd.DataFrame, source: str = "the table") -> Self:
-        table = pa.table([as_column(column) for _, column in frame.items()], list(map(str, frame.columns)))
-        return cls(table, np.arange(1, len(frame) + 1, dtype=np.int32), source)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -79,9 +74,10 @@ class RawTable:
         """Where each row in must give a row out, none can be left behind."""
         if self.malformed:
             line, text = self.malformed[0]
+            others = " and those like it" if len(self.malformed) > 1 else ""
             raise InputError(
                 f"{self.source}, line {line} is not one whole row of the table: {text[:60]!r}. "
-                f"Mend or remove that line{' and those like it' * (len(self.malformed) > 1)}."
+                f"Mend or remove that line{others}."
             )
 
     def text(self, name: str) -> pd.Series:

@@ -6,7 +6,6 @@ import numpy as np
 
 from fitmill.core.alignment import LANES, aligned_zeros, padded
 from fitmill.core.csr import Csr
-from fitmill.core.kernels.ridge import CHUNK, solve_rows, sum_squared_errors
 from fitmill.core.parallel import map_threads
 
 SPAN_COST = 60_000
@@ -61,11 +60,13 @@ def solve(
     noise: np.ndarray | None = None,
     implicit: bool = False,
 ) -> np.ndarray:
-    """Each group's ridge solution, (groups, size), under a Gaussian prior.
+    """Each row's ridge solution, (rows, size), under a Gaussian prior.
 
     `prior` is the precision, and `prior_terms` that times each row's prior mean; it is overwritten. `noise`,
     standard normal, is turned in place into a draw's deviation from the solution.
     """
+    from fitmill.core.kernels.ridge import CHUNK, solve_rows  # Checking settings needs no numba.
+
     rows, size, width = len(csr.indptr) - 1, len(prior), fixed.features.shape[1]
     solutions = np.zeros((rows, size), np.float32) if prior_terms is None else prior_terms
     noise = np.empty((0, size), np.float32) if noise is None else noise
@@ -81,7 +82,9 @@ def solve(
 
 
 def squared_errors(csr: Csr, fixed: Regressors, solutions: np.ndarray) -> np.ndarray:
-    """Each group's sum of squared errors."""
+    """Each row's sum of squared errors."""
+    from fitmill.core.kernels.ridge import sum_squared_errors
+
     squares, wide = np.empty(len(solutions)), pad(solutions)
     arrays = fixed.features, fixed.state, wide, squares
     map_threads(lambda span: sum_squared_errors(*span, *csr, *arrays), _split_rows(csr))

@@ -1,9 +1,11 @@
-"""The settings that both pipelines have, and how any settings are checked."""
+"""The settings that all pipelines have, and how any settings are checked."""
 
 import codecs
-import itertools
-import math
+import re
+import tomllib
 from collections.abc import Iterator, Mapping
+from functools import cache
+from types import FunctionType
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -12,33 +14,27 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
-from fitmill.core import limits
 from fitmill.core.errors import InputError, suggest
 
 Item = TypeVar("Item")
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-Many = Annotated[list[Item], BeforeValidator(_as_list)]
+Many = Annotated[list[Item], BeforeValidator(as_list)]
 """One value or a list of them."""
-Grid = Annotated[list[Item], BeforeValidator(_as_list), Field(min_length=1)]
+Grid = Annotated[list[Item], BeforeValidator(as_list), Field(min_length=1)]
 """One value, or a list whose values are all tried."""
 Column = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name)]
 """A column's name, or its number counted from 1."""
-ModelName = Annotated[
-    str,
-    Field(
-        pattern=r"^[A-Za-z][A-Za-z0-9_.-]{0,99}$",
-        description="The name of the registered model and of the experiment. Each name has its own champion.",
-    ),
-]
+ModelName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]{0,99}$")]
 
 
 class Settings(BaseModel):
@@ -56,6 +52,16 @@ class Settings(BaseModel):
             raise InputError(" ".join(reversed(problems.values()))) from None
 
     @classmethod
+    def parse_field(cls, name: str, value: Any, prefix: str) -> Any:
+        """One value as its field takes it. `prefix` comes before the field's name in the user's key."""
+        try:
+            return _field_adapter(cls, name).validate_python(value)
+        except ValidationError as error:
+            raise InputError(
+                f"The setting {prefix}{name} cannot be {value!r}. {error.errors()[0]['msg']}."
+            ) from None
+
+    @classmethod
     def describe(cls, prefix: str = "") -> Iterator[tuple[str, type["Settings"]]]:
         """Every dotted key, with the class that has it."""
         for name, field in cls.model_fields.items():
@@ -65,17 +71,27 @@ class Settings(BaseModel):
                 yield prefix + name, cls
 
 
+@cache
+def _field_adapter(settings: type[Settings], name: str) -> TypeAdapter:
+    field: Any = settings.model_fields[name]
+    kind: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
+
+
 def _key(detail: Mapping[str, Any]) -> str:
     return ".".join(part for part in detail["loc"] if isinstance(part, str))
+
+
+def unknown_setting(key: str, keys: list[str]) -> InputError:
+    elsewhere = [name for name in keys if name.rpartition(".")[2] == key.rpartition(".")[2]]
+    hint = f" Did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, keys)
+    return InputError(f"There is no setting {key!r}.{hint}")
 
 
 def _explain(settings: type[Settings], detail: Mapping[str, Any]) -> str:
     key, keys = _key(detail), [name for name, _ in settings.describe()]
     if detail["type"] == "extra_forbidden":
-        key = next(iter(flatten({key: detail["input"]})), key)
-        elsewhere = [name for name in keys if name.rpartition(".")[2] == key.rpartition(".")[2]]
-        hint = f" Did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, keys)
-        return f"There is no setting {key!r}.{hint}"
+        return str(unknown_setting(next(iter(flatten({key: detail["input"]})), key), keys))
     if detail["type"] == "value_error":
         return str(detail["ctx"]["error"])
     key = next((name for name in keys if key.startswith(f"{name}.")), key)
@@ -90,19 +106,48 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def check_grid_size(*axes: list[Any] | None) -> None:
-    """Refuse a grid with too many candidates."""
-    candidates = math.prod(len(axis) for axis in axes if axis)
-    if candidates > limits.GRID_CANDIDATES:
-        raise ValueError(
-            f"The grid has {candidates:,} candidates; the limit is {limits.GRID_CANDIDATES}. Shorten a list."
-        )
+def nest(values: Mapping[str, Any], depth: int = 2) -> dict[str, Any]:
+    """Dotted keys as nested tables, with values that JSON can hold.
+
+    Below the second level the keys are users' column names, whose dots are their own.
+    """
+    if not isinstance(values, Mapping):
+        raise InputError('Settings are a dictionary, such as {"model.factors": [8, 32]}.')
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        first, *rest = str(key).split(".", depth) if depth > 0 else [key]
+        value = nest(value, depth - 1 - len(rest)) if isinstance(value, Mapping) else _plain(value)
+        for part in reversed(rest):
+            value = {part: value}
+        nested = merge(nested, {first: value})
+    return nested
 
 
-def expand_grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
-    """Every combination of the axes' values, once."""
-    distinct = [[value for at, value in enumerate(axis) if value not in axis[:at]] for axis in axes.values()]
-    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*distinct)]
+def _plain(value: Any) -> Any:
+    """A class or a function is named by its import path."""
+    if isinstance(value, type | FunctionType):
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def parse_value(text: str) -> Any:
+    """A value as `--set` takes it: TOML, or else plain text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        # A shell strips the quotes from ["a", "b"].
+        words = re.fullmatch(r"\[([^\[\]\"']+)\]", text.strip())
+        return [parse_value(word.strip()) for word in words[1].split(",")] if words else text
 
 
 def _known_encoding(name: str) -> str:
@@ -182,12 +227,25 @@ class PipelineSettings(Settings):
     """What every training flow is told."""
 
     name: ModelName
+    """The name of the registered model and of the experiment. Each name has its own champion."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the split and every random draw."""
     refit: bool = True
     """Once evaluated, fit the winner again on all rows. Rows given with `--test` never train."""
     run: RunSettings = Field(default_factory=RunSettings)
     promotion: PromotionSettings = Field(default_factory=PromotionSettings)
+
+    @property
+    def is_leaky(self) -> bool:
+        """Whether the model is asked to read what is not known when it is used."""
+        return False
+
+    def import_paths(self) -> list[str]:
+        """The user's own code that these settings name."""
+        return []
+
+    def check_plugins(self, loaded: Mapping[str, Any]) -> None:
+        """Refuse at the start what `import_paths` turn out to name, if it is not what they should."""
 
     def for_report(self) -> dict[str, Any]:
         """Only what changes the model and its scores."""

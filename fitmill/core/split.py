@@ -1,5 +1,8 @@
 """Which rows train, which choose the winner and which judge it."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -7,10 +10,22 @@ from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.settings import SplitSettings
 
-TEST = -1
-TRAIN = -2
-VALIDATION = 0
-"""Parts from 0 up are validation folds. A plain validation set is the only fold."""
+
+@dataclass(frozen=True)
+class Window:
+    """Three masks over the same rows."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    as_of: float | None = None
+    """The time that the window stands at, in the unit of the rows' times: the rows before it train or
+    validate, and the test rows lie from it on. None where the test rows are not the latest."""
+
+    @property
+    def known(self) -> np.ndarray:
+        """The rows that the winner is fitted on before its test."""
+        return self.train | self.validation
 
 
 def hash_texts(texts: pd.Index | pd.Series) -> np.ndarray:
@@ -27,35 +42,48 @@ def mix(hashes: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-def assign_parts(
+def split_rows(
     identities: np.ndarray, times: np.ndarray | None, settings: SplitSettings, seed: int, folds: int = 1
-) -> np.ndarray:
-    """Each row's part, as int8: by `times` where they are given, else by the row's identity alone.
+) -> Iterator[Window]:
+    """Hold rows out by `times` where they are given, else by each row's identity alone.
 
-    Rows with one time stay together, and rows with none train. Several folds are always random.
+    Rows with one time stay together, and rows with none train. Several folds are always random, and come
+    after a window that has no validation rows.
     """
-    parts = np.full(len(identities), TRAIN, np.int8)
 
-    def draw(rows: slice, salt: int) -> np.ndarray:
-        return (mix(identities[rows], 2 * seed + salt) >> np.uint64(11)) * 2.0**-53
+    def draw(salt: int, kind: type, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Something for each row, from a uniform number between 0 and 1 that is its own."""
+        drawn: np.ndarray = np.empty(len(identities), kind)
 
-    def assign(rows: slice) -> None:
-        if folds > 1:
-            parts[rows] = draw(rows, 1) * folds
-        elif times is None:
-            parts[rows][draw(rows, 1) < settings.validation_share] = VALIDATION
-        if times is None:
-            parts[rows][draw(rows, 0) < settings.test_share] = TEST
+        def fill(rows: slice) -> None:
+            drawn[rows] = convert((mix(identities[rows], 2 * seed + salt) >> np.uint64(11)) * 2.0**-53)
 
-    map_threads(assign, batches(len(parts), 2**16))
-    if times is not None:
-        dated = ~np.isnan(times)
-        parts[_latest(times, dated, settings.test_share)] = TEST
-        if folds == 1:
-            parts[_latest(times, dated & (parts != TEST), settings.validation_share)] = VALIDATION
-    elif folds == 1 and not (parts == TRAIN).any():
-        parts[:] = TRAIN  # A handful of rows, and the hash held all of them out.
-    return parts
+        map_threads(fill, batches(len(drawn), 2**16))
+        return drawn
+
+    nothing, as_of = np.zeros(len(identities), bool), None
+    if times is None:
+        test = draw(0, bool, lambda uniform: uniform < settings.test_share)
+    else:
+        test = _latest(times, ~np.isnan(times), settings.test_share)
+        as_of = float(times[test].min()) if test.any() else None
+
+    if folds > 1:
+        yield Window(~test, nothing, test, as_of)
+        fold_of_row = draw(1, np.int8, lambda uniform: uniform * folds)
+        for fold in range(folds):
+            held = fold_of_row == fold
+            yield Window(~held & ~test, held & ~test, test, as_of)
+        return
+    if times is None:
+        validation = draw(1, bool, lambda uniform: uniform < settings.validation_share) & ~test
+    else:
+        validation = _latest(times, ~np.isnan(times) & ~test, settings.validation_share)
+    train = ~(validation | test)
+    if train.any():
+        yield Window(train, validation, test, as_of)
+    else:
+        yield Window(~nothing, nothing, nothing)  # A handful of rows, and the hash held all of them out.
 
 
 def _latest(times: np.ndarray, among: np.ndarray, share: float) -> np.ndarray:

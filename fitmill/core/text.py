@@ -3,14 +3,22 @@
 import re
 import unicodedata
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches
+
+
+@runtime_checkable
+class ArrowStream(Protocol):
+    """A table or a column of Arrow's, of polars, or of any library that speaks Arrow's protocol."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
 @lru_cache(4096)
@@ -21,13 +29,33 @@ def normalize_name(name: str) -> str:
 
 def as_column(values: Any) -> pa.ChunkedArray:
     """Any sequence, or a single value, as an Arrow column. Mixed types become text."""
-    if isinstance(values, pa.ChunkedArray):
-        return values
-    series = pd.Series(values, copy=False)
+    if not isinstance(values, pd.Series) and isinstance(values, pa.Array | ArrowStream):
+        column = pa.chunked_array([values] if isinstance(values, pa.Array) else values)
+        if pa.types.is_nested(column.type):
+            raise InputError(f"A {type(values).__name__} is not one column of values.")
+        return without_views(column)
+    try:
+        series = pd.Series(values, copy=False)
+    except (TypeError, ValueError):
+        raise InputError(f"A {type(values).__name__} is not one column of values.") from None
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
         return pa.chunked_array([series.to_numpy()])  # Without the search for missing values.
-    array = pa.array(series.astype("str") if series.dtype == object else series)
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    try:
+        array = pa.array(series.astype("str") if series.dtype == object else series)
+        is_plain = not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType)
+    except pa.ArrowException:
+        is_plain = False
+    array = array if is_plain else pa.array(series.astype("str"))  # Such as periods and intervals.
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars hands text over as views, which most of Arrow's functions do not take."""
+    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
+        return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
 def factorize_text(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:

@@ -1,4 +1,4 @@
-"""Default models for loans: tables in and out, with no files or services.
+"""Default models for loans, with no services.
 
 ```python
 from fitmill.loans import fit, score
@@ -8,18 +8,16 @@ score(model, applications)
 ```
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fitmill.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fitmill.loans.api import fit, score
+    from fitmill.loans.classifier import LoanClassifier
+    from fitmill.loans.model import LoanModel
 
-__all__ = ["fit", "score"]
-
-
-def __getattr__(name: str) -> Any:
-    """Both load XGBoost, which checking a file does not need."""
-    if name in __all__:
-        from fitmill.loans import api
-
-        return getattr(api, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = ["LoanClassifier", "LoanModel", "fit", "score"]
+__getattr__, __dir__ = lazy_exports(
+    __name__, LoanClassifier="classifier", LoanModel="model", fit="api", score="api"
+)

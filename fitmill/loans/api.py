@@ -1,64 +1,115 @@
-"""From a table of loans to a model in one call."""
+"""From a table of loans to a model in one call, and from a model to scores."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from fitmill.core.grid import rank_candidates
-from fitmill.core.raw import RawTable
-from fitmill.core.split import TRAIN, VALIDATION
-from fitmill.loans.boosting.training import ADVICE, Rows, run_trial
+from fitmill.core.errors import InputError
+from fitmill.core.spelling import FILE_ONLY, RUN_ONLY, Spelling, checking_keywords, refuse_unused
+from fitmill.loans.boosting.training import run_trial
 from fitmill.loans.boosting.trial import plan_trials
-from fitmill.loans.data.cleaning import clean, require_trainable
+from fitmill.loans.data.cleaning import clean_tables, require_trainable
+from fitmill.loans.data.columns import known_columns
+from fitmill.loans.data.leakage import fit_screened_encoder
 from fitmill.loans.data.splitting import split_loans
-from fitmill.loans.fitting import Winner, fit_encoder
 from fitmill.loans.model import LoanModel
-from fitmill.loans.scoring import score_file
-from fitmill.loans.settings import HIGHER_WINS, LoanFileSettings, LoansSettings
+from fitmill.loans.scoring import score_table
+from fitmill.loans.selection import Recipe, choose
+from fitmill.loans.settings import LoansSettings
+from fitmill.reading.frames import keep_index, read_frame
+from fitmill.storage.models import Provenance
+
+_FIT_PARAMETERS = (
+    "label",
+    "columns",
+    "split",
+    "data",
+    "xgboost",
+    "rounds",
+    "early_stopping",
+    "device",
+    "metric",
+    "seed",
+)
+_FIT = Spelling(LoansSettings, {name: name for name in _FIT_PARAMETERS})
+_SCORE = Spelling(
+    LoansSettings, {name: f"data.{name}" for name in ("absent", "decimal", "day_first", "max_rejected")}
+)
 
 
-def fit(frame: pd.DataFrame, **options: Any) -> LoanModel:
+@checking_keywords
+def fit(
+    frame: Any,
+    *,
+    label: Mapping[str, Any] | None = None,
+    columns: Mapping[str, Any] | None = None,
+    split: Mapping[str, Any] | None = None,
+    data: Mapping[str, Any] | None = None,
+    xgboost: Mapping[str, Any] | None = None,
+    rounds: int | Sequence[int] | None = None,
+    early_stopping: int | None = None,
+    device: Literal["auto", "cuda", "cpu"] | None = None,
+    metric: str | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> LoanModel:
     """Fit a model on all usable rows of a raw table, after validation rows have chosen and calibrated it.
 
-    `options` are the settings, with a dictionary for each table: `label={"column": "default"}`.
+    The parameters are the settings of those names, with a dictionary for each table of them:
+    `label={"column": "default"}`. None is a setting's default. `settings` takes any by its full name. One
+    that would have no effect is refused.
     """
-    settings = LoansSettings.parse(options)
-    cleaned = clean(
-        [RawTable.from_frame(frame)],
-        settings.task,
-        settings.label,
-        settings.columns,
-        settings.data.max_rejected,
-    )
-    require_trainable(cleaned, "the table")
-    loans, schema, target, leaky = (
-        cleaned.loans,
-        cleaned.choice.schema,
-        cleaned.target,
-        settings.columns.leaky,
-    )
-    parts, _ = split_loans(loans.metadata, target.task, settings.split.without_test(), settings.seed)
-    encoder = fit_encoder(loans, parts, schema, target, settings.columns.include, leaky=leaky)
-    coded = encoder.code(loans.features)
-    train, validation = (
-        Rows(coded[parts == part], loans.labels[parts == part]) for part in (TRAIN, VALIDATION)
-    )
-    trials = plan_trials(settings, target, encoder, leaky=leaky, seed=settings.seed)
-    candidates = [
-        replace(candidate, trial=number)
-        for number, trial in enumerate(trials)
-        for candidate in run_trial(train, encoder, trial, validation).candidates
-    ]
-    metric = settings.deciding_metric
-    best = rank_candidates(candidates, metric, ADVICE, higher_wins=metric in HIGHER_WINS)[0]
-    used = replace(loans, features=loans.features[encoder.names])
-    return Winner(trials[best.trial], best, schema, target, leaky).fit(used, np.ones(len(loans), bool))[0]
+    arguments = locals()
+    with _FIT.in_errors():
+        given = _FIT.collect(arguments)
+        refuse_unused(
+            given,
+            (*RUN_ONLY, "loss_given_default"),
+            "only fitmill.train holds out a test and registers a model",
+        )
+        refuse_unused(given, FILE_ONLY, "the table is not read from a file")
+        refuse_unused(given, ["data.absent"], "it is for scoring")
+        return _fit(frame, LoansSettings.parse(given))
 
 
-def score(model: LoanModel, frame: pd.DataFrame) -> pd.DataFrame:
-    """The table that `fitmill loans score` writes, for a raw table of loans."""
-    names = list(map(str, frame.columns))
-    read = frame.loc[:, np.isin(names, model.choose_columns(names))]
-    return score_file(model, RawTable.from_frame(read), LoanFileSettings())[0]
+def _fit(frame: Any, settings: LoansSettings) -> LoanModel:
+    cleaned = clean_tables([read_frame(frame, settings.data, known_columns(settings))], settings.cleaning())
+    require_trainable(cleaned)
+    loans = cleaned.loans
+    (window,) = split_loans(loans, settings.split.without_test(), settings.seed)
+    encoder = fit_screened_encoder(loans, window, settings.columns.include)
+    train, validation = (loans.select(rows).encode(encoder) for rows in (window.train, window.validation))
+    trials = plan_trials(settings, loans, encoder, settings.seed)
+    fits = [run_trial(train, encoder, trial, validation) for trial in trials]
+    leaderboard = choose(trials, fits, settings.deciding_metric).leaderboard
+    del train, validation, fits
+    model, _ = Recipe(trials, leaderboard, encoder).fit(loans)
+    audit = replace(cleaned.audit, notes=list(map(_FIT.respell, cleaned.audit.notes)))
+    return replace(model, provenance=Provenance(leaderboard.winner.name, leaderboard, audit))
+
+
+@checking_keywords
+def score(
+    model: LoanModel,
+    frame: Any,
+    *,
+    absent: Sequence[str] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    day_first: bool | None = None,
+    max_rejected: float | None = None,
+) -> pd.DataFrame:
+    """The table that `fitmill loans score` writes, for a raw table of loans. It keeps a pandas index.
+
+    The other parameters are the `data.*` settings of those names.
+    """
+    arguments = locals()
+    if not isinstance(model, LoanModel):
+        raise InputError(
+            f"score takes a loan model and then a table, and was given a {type(model).__name__} first."
+        )
+    with _SCORE.in_errors():
+        settings = LoansSettings.parse(_SCORE.collect(arguments)).data
+        raw = read_frame(frame, settings, model.wanted, model.choose_columns)
+        return keep_index(score_table(model, raw, settings)[0], frame)

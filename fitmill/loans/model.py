@@ -1,8 +1,10 @@
 """A finished loan model: the one place where a loan gets its score."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +14,14 @@ from fitmill.core.errors import TrainingError
 from fitmill.core.settings import Settings
 from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.calibration import Calibration, sigmoid
-from fitmill.loans.boosting.matrix import predict_outputs
-from fitmill.loans.boosting.training import ADVICE
-from fitmill.loans.data.columns import Feature, Schema
+from fitmill.loans.boosting.history import ADVICE
+from fitmill.loans.boosting.matrix import load_booster, predict_outputs
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.labels import Target
+from fitmill.loans.data.profiles import find_profile
+from fitmill.loans.data.schema import Feature, Schema
 from fitmill.loans.evaluation.monitoring import Distribution
+from fitmill.storage.models import Model
 
 BANDS = ("very low", "low", "medium", "high", "very high")
 REFERENCE_ROWS = 50_000
@@ -39,8 +43,9 @@ class Card(Settings):
     feature_reference: dict[str, Distribution] = {}  # noqa: RUF012
 
 
-@dataclass(frozen=True)
-class LoanModel:
+@dataclass(frozen=True, repr=False, eq=False)
+class LoanModel(Model):
+    pipeline: ClassVar[str] = "loans"
     card: Card
     booster: xgboost.Booster
 
@@ -60,11 +65,25 @@ class LoanModel:
         }
         return cls(Card.parse(dict(card) | references), booster)
 
-    def predict(self, features: pd.DataFrame) -> np.ndarray:
-        """Calibrated probabilities of bad; or a column of probabilities per class; or numbers."""
-        return self.predict_coded(self.card.encoder.code(features))
+    @property
+    def kind(self) -> str:
+        return "xgboost"
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return ("probabilities",) if self.card.target.task in ("binary", "multiclass") else ("predictions",)
+
+    def score(self, frame: Any, **options: Any) -> pd.DataFrame:
+        """`fitmill.loans.score` of this model."""
+        from fitmill.loans.api import score
+
+        return score(self, frame, **options)
+
+    def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+        return self.score(request)
 
     def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:
+        """Calibrated probabilities of bad; or a column of probabilities per class; or numbers."""
         card, binary = self.card, self.card.target.task == "binary"
         if not len(coded):
             return np.empty((0, len(card.target.classes)) if card.target.classes else 0)
@@ -85,15 +104,55 @@ class LoanModel:
 
     @cached_property
     def wanted(self) -> set[str]:
-        """The folded names of the columns that scoring reads."""
+        """The normalized names of the columns that scoring reads."""
         schema, inputs = self.card.columns, (name for feature in self.needed for name in feature.columns)
         return {
-            normalize_name(name) for name in (*inputs, schema.id_column or "id", schema.date_column) if name
+            normalize_name(name)
+            for name in (*inputs, schema.roles.get("id", "id"), schema.roles.get("time"))
+            if name
         }
 
     def choose_columns(self, names: list[str]) -> list[str]:
         """Those that scoring reads, and the first, which shows what is a row."""
         return [name for name in names if normalize_name(name) in self.wanted or name == names[0]]
+
+    def _summary(self) -> dict[str, str]:
+        target = self.card.target
+        predicts = (
+            f"whether {target.column} is {' or '.join(target.bad)}"
+            if target.task == "binary"
+            else target.column
+        )
+        summary = {
+            "predicts": predicts,
+            "from": f"{len(self.needed)} features, in {self.booster.num_boosted_rounds():,} rounds",
+        }
+        return (
+            summary | {"LEAKY": "it reads what is known only after a loan is issued"}
+            if self.card.leaky
+            else summary
+        )
+
+    def _write_parts(self, folder: Path) -> dict[str, Any]:
+        (folder / "booster.ubj").write_bytes(self.booster.save_raw())
+        return {"card": self.card.model_dump(mode="json")}
+
+    @classmethod
+    def _read_parts(cls, folder: Path, description: dict[str, Any]) -> Self:
+        card = _from_format_1(description["card"]) if description["format"] == 1 else description["card"]
+        return cls(Card.model_validate(card), load_booster((folder / "booster.ubj").read_bytes()))
+
+
+def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+    """It has two columns in place of the roles, and no profile."""
+    columns = card["columns"]
+    roles = {"id": columns["id_column"], "time": columns["date_column"], "label": card["target"]["column"]}
+    schema = {
+        "features": columns["features"],
+        "roles": {role: name for role, name in roles.items() if name},
+        "lender": find_profile([feature["name"] for feature in columns["features"]]).name,
+    }
+    return card | {"columns": schema}
 
 
 def as_score(predictions: np.ndarray) -> np.ndarray:

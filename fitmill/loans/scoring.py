@@ -1,4 +1,4 @@
-"""A raw file through a model: its scores, and how far it has drifted."""
+"""A raw table through a model: its scores, and how far it has drifted."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from fitmill.loans.settings import LoanFileSettings
 LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
 
 
-class Prepared(NamedTuple):
+class Applicants(NamedTuple):
     coded: pd.DataFrame
     faults: pd.Series
     """Why a row cannot be scored, or missing where it can."""
@@ -26,28 +26,24 @@ class Prepared(NamedTuple):
     notes: list[str]
 
 
-def prepare_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Prepared:
+def prepare_applicants(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Applicants:
     """Training's own preparation. A loan without an issue date is taken to be applied for this month."""
-    card, notes = model.card, [LEAKY] * model.card.leaky + raw.cautions
+    card, date_column = model.card, model.card.columns.roles.get("time")
+    notes = [LEAKY, *raw.cautions] if card.leaky else list(raw.cautions)
     raw.refuse_malformed()
     require_columns(raw, model.needed, settings.absent)
     issued, undated = np.zeros(len(raw), np.float32), np.zeros(len(raw), bool)
     if any(feature.kind == "history" for feature in model.needed):
-        issued, undated = read_months(raw, card.columns.date_column)
+        issued, undated = read_months(raw, date_column)
     if count := int((np.isnan(issued) & ~undated).sum()):
-        notes.append(
-            f"{count:,} loans have no {card.columns.date_column}, so their credit history is counted to "
-            "today."
-        )
+        notes.append(f"{count:,} loans have no {date_column}, so their credit history is counted to today.")
     features, unreadable = build_features(raw, card.columns, np.nan_to_num(issued, nan=to_month("today")))
     needed = {raw.find([column]) for feature in model.needed for column in feature.columns}
     unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
     if undated.any():
-        unreadable[raw.require(card.columns.date_column or "", "columns.date")] = undated
-    row_filter, faults = (
-        RowFilter(raw, raw.lines, settings.max_rejected),
-        pd.Series(index=features.index, dtype="str"),
-    )
+        unreadable[raw.require(date_column or "", "columns.date")] = undated
+    row_filter = RowFilter(raw, raw.lines, settings.max_rejected)
+    faults = pd.Series(index=features.index, dtype="str")
     for name, rows in unreadable.items():
         row_filter.reject(rows, f"{name} cannot be read", show_rows(raw, [name]))
         faults[rows] = f"not scored: {name} cannot be read"
@@ -63,14 +59,20 @@ def prepare_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) ->
             f"{name}: {sum(levels.values()):,} loans have a value unseen in training, read as blank: "
             f"{listed}."
         )
-    return Prepared(card.encoder.code(features), faults, unseen, notes)
+    return Applicants(card.encoder.code(features), faults, unseen, notes)
 
 
-def score_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> tuple[pd.DataFrame, list[str]]:
+def predict_table(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> np.ndarray:
+    return model.predict_coded(prepare_applicants(model, raw, settings).coded)
+
+
+def score_table(
+    model: LoanModel, raw: RawTable, settings: LoanFileSettings
+) -> tuple[pd.DataFrame, list[str]]:
     """A row per loan, in the file's order, and what the user should know. Without ids, rows count from 1."""
-    card, prepared = model.card, prepare_file(model, raw, settings)
-    predictions = model.predict_coded(prepared.coded)
-    id_column = raw.find([card.columns.id_column or "id"])
+    card, applicants = model.card, prepare_applicants(model, raw, settings)
+    predictions = model.predict_coded(applicants.coded)
+    id_column = raw.find([card.columns.roles.get("id", "id")])
     ids = raw.text(id_column) if id_column else pd.Series([], dtype="str")
     table = pd.DataFrame(
         {"id": ids if ids.notna().any() else pd.Series(np.arange(len(raw)) + 1).astype("str")}
@@ -84,21 +86,21 @@ def score_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> t
         table = table.join(pd.DataFrame(predictions, columns=card.target.classes).add_prefix("probability_"))
     else:
         table["prediction"] = predictions
-    table["reasons"] = give_reasons(model, prepared.coded)
+    table["reasons"] = give_reasons(model, applicants.coded)
     if card.objective == "binary:logitraw":
         table["logit"] = np.log(predictions) - np.log1p(-predictions)
-    if (faulty := prepared.faults.notna()).any():
+    if (faulty := applicants.faults.notna()).any():
         table.loc[faulty, table.columns[1:]] = np.nan
-        table.loc[faulty, "reasons"] = prepared.faults
-    return (table.assign(warning="leaky model") if card.leaky else table), prepared.notes
+        table.loc[faulty, "reasons"] = applicants.faults
+    return (table.assign(warning="leaky model") if card.leaky else table), applicants.notes
 
 
 def predict_and_identify(model: LoanModel, raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
     """Each row's prediction, and the identity that it would have had in this model's training."""
     schema = model.card.columns
     require_columns(raw, model.needed, [])
-    features, _ = build_features(raw, schema, read_months(raw, schema.date_column)[0])
-    return model.predict(features), identify(raw, schema, features)[0]
+    features, _ = build_features(raw, schema, read_months(raw, schema.roles.get("time"))[0])
+    return model.predict_coded(model.card.encoder.code(features)), identify(raw, schema, features)[0]
 
 
 class Drift(NamedTuple):
@@ -110,10 +112,10 @@ class Drift(NamedTuple):
     notes: list[str]
 
 
-def monitor_file(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Drift:
-    card, prepared = model.card, prepare_file(model, raw, settings)
-    coded = prepared.coded[prepared.faults.isna()]
+def monitor_table(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Drift:
+    card, applicants = model.card, prepare_applicants(model, raw, settings)
+    coded = applicants.coded[applicants.faults.isna()]
     assert card.score_reference, "A finished model has a reference."
     score = card.score_reference.compare(as_score(model.predict_coded(coded)))
     features = compare_all(card.feature_reference, coded[[feature.name for feature in model.needed]])
-    return Drift(len(coded), *score, features, prepared.unseen, prepared.notes)
+    return Drift(len(coded), *score, features, applicants.unseen, applicants.notes)

@@ -1,10 +1,15 @@
 """The settings of the loan pipeline."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fitmill.core import limits
+from fitmill.core.errors import suggest
+from fitmill.core.grid import check_grid_size
+from fitmill.core.lazy import Lazy
+from fitmill.core.plugins import is_import_path
 from fitmill.core.settings import (
     Column,
     FileSettings,
@@ -15,11 +20,12 @@ from fitmill.core.settings import (
     RunSettings,
     Settings,
     SplitSettings,
-    check_grid_size,
 )
 from fitmill.loans.boosting.parameters import TASKS, Task, check_parameters, grid_axes
 
-Baseline = Literal["sub_grade", "logistic", "forest"]
+BASELINES = ("sub_grade", "logistic", "forest")
+Role = Literal["label", "id", "time", "amount", "term", "grade"]
+"""What a column is for besides being a feature. The last three describe a loan, and may be features too."""
 Text = Annotated[str, BeforeValidator(str)]
 
 METRICS: dict[Task, tuple[str, ...]] = {
@@ -29,7 +35,15 @@ METRICS: dict[Task, tuple[str, ...]] = {
     "multiclass": ("log_loss", "error"),
 }
 """The first of each chooses the winner by default."""
-HIGHER_WINS = frozenset({"auc", "ks", "gini", "r2"})
+
+
+def _known_baseline(name: str) -> str:
+    if name not in BASELINES and not is_import_path(name):
+        raise ValueError(
+            f"The setting baselines cannot hold {name!r}. It takes {', '.join(BASELINES)}, and import paths "
+            f"such as sklearn.naive_bayes.GaussianNB.{suggest(name, BASELINES)}"
+        )
+    return name
 
 
 class LoanFileSettings(FileSettings):
@@ -55,6 +69,8 @@ class ColumnSettings(Settings):
     """The column that identifies a loan. Unset: one with a usual name. `""`: none."""
     date: Column | None = None
     """The column of issue dates. Unset: one with a usual name."""
+    amount: Column | None = None
+    """The column of amounts lent, for the report's loss rates. Unset: `loan_amnt`."""
     exclude: Many[Column] = Field(default_factory=list)
     """Columns to leave out."""
     include: Many[Column] = Field(default_factory=list)
@@ -63,6 +79,11 @@ class ColumnSettings(Settings):
     """Use `grade`, `sub_grade`, `int_rate` and `installment`, which come from the lender's own model."""
     leaky: bool = False
     """Use every complete number column, repayments too. Such a model can never be the champion."""
+
+    def by_role(self) -> dict[Role, str]:
+        """The columns that are named for a role, with `""` for none."""
+        named: dict[Role, str | None] = {"id": self.id, "time": self.date, "amount": self.amount}
+        return {role: name for role, name in named.items() if name is not None}
 
 
 class LoansSplit(SplitSettings):
@@ -75,18 +96,33 @@ class LoansSplit(SplitSettings):
 
 class LoansRun(RunSettings):
     partitioned: bool = False
-    """With `dask`: clean and boost the files piece by piece on the workers, so that they need not fit
+    """With `dask`: clean and boost the files by partition on the workers, so that they need not fit
     one machine."""
     piece_mib: int = Field(32, ge=4)
-    """About how much of a file is one piece."""
+    """About how much of a file is one partition."""
     sample_rows: int = Field(500_000, ge=1000)
     """How many loans of a partitioned run serve for everything but cleaning and boosting."""
+
+    @property
+    def partition_bytes(self) -> int | None:
+        return self.piece_mib * 2**20 if self.partitioned else None
 
     @model_validator(mode="after")
     def _partitions_need_dask(self) -> Self:
         if self.partitioned and self.executor != "dask":
             raise ValueError("run.partitioned needs a Dask cluster. Add --set run.executor=dask.")
         return self
+
+
+class CleaningSettings(Settings):
+    """The part of the settings that decides which loans and columns there are."""
+
+    task: Task
+    label: LabelSettings
+    columns: ColumnSettings
+    max_rejected: float
+    sample_rows: int | None
+    """Set in a partitioned run."""
 
 
 class BoostingSettings(Settings):
@@ -104,8 +140,11 @@ class LoansSettings(BoostingSettings, PipelineSettings):
     name: ModelName = "loans"
     metric: str | None = None
     """The validation metric that chooses the winner. Unset: log loss, RMSE or Poisson deviance."""
-    baselines: Many[Baseline] = Field(default_factory=lambda: list(get_args(Baseline)))
-    """Models that are scored on the same test rows."""
+    baselines: Many[Annotated[str, AfterValidator(_known_baseline)]] = Field(
+        default_factory=lambda: list(BASELINES)
+    )
+    """Models that are scored on the same test rows: these, or the import path of any scikit-learn
+    classifier."""
     loss_given_default: float = Field(0.45, ge=0, le=1)
     """The share of its amount that a bad loan is assumed to lose, in the report's table of cut-offs."""
     data: LoanFileSettings = Field(default_factory=LoanFileSettings)
@@ -113,6 +152,26 @@ class LoansSettings(BoostingSettings, PipelineSettings):
     columns: ColumnSettings = Field(default_factory=ColumnSettings)
     split: LoansSplit = Field(default_factory=LoansSplit)
     run: LoansRun = Field(default_factory=LoansRun)
+
+    @property
+    def is_leaky(self) -> bool:
+        return self.columns.leaky
+
+    def import_paths(self) -> list[str]:
+        return [name for name in self.baselines if is_import_path(name)]
+
+    def check_plugins(self, loaded: Mapping[str, Any]) -> None:
+        for path, named in loaded.items():
+            Lazy("fitmill.loans.evaluation.baselines:as_baseline").load()(path, named, self.task, self.seed)
+
+    def cleaning(self) -> CleaningSettings:
+        return CleaningSettings(
+            task=self.task,
+            label=self.label,
+            columns=self.columns,
+            max_rejected=self.data.max_rejected,
+            sample_rows=self.run.sample_rows if self.run.partitioned else None,
+        )
 
     def boosting(self) -> BoostingSettings:
         return BoostingSettings.parse(self.model_dump(include=set(BoostingSettings.model_fields)))
@@ -129,10 +188,10 @@ class LoansSettings(BoostingSettings, PipelineSettings):
     def _check(self) -> Self:
         axes = grid_axes(self.xgboost)
         check_grid_size(self.rounds, *axes.values())
-        if self.run.partitioned and (axes.get("booster", ["gbtree"]), axes.get("tree_method", ["hist"])) != (
-            ["gbtree"],
-            ["hist"],
-        ):
+        is_usual = axes.get("booster", ["gbtree"]) == ["gbtree"] and axes.get("tree_method", ["hist"]) == [
+            "hist"
+        ]
+        if self.run.partitioned and not is_usual:
             raise ValueError("A partitioned run boosts with gbtree and hist only. Remove the other values.")
         if self.deciding_metric not in METRICS[self.task]:
             raise ValueError(

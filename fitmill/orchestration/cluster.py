@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from distributed import Client
 from prefect_dask import DaskTaskRunner
 
+from fitmill.core.errors import ServiceError
 from fitmill.core.parallel import thread_count
 from fitmill.core.settings import RunSettings
-from fitmill.orchestration.daemons import HOST, ServiceError
+from fitmill.orchestration.daemons import HOST
+from fitmill.orchestration.prefect_server import CHILD_SETTINGS
 
 CONNECT_SECONDS = 5
 
@@ -29,7 +31,7 @@ def _connect(settings: RunSettings) -> DaskTaskRunner:
             "host": HOST,
             "dashboard_address": None,
             "silence_logs": logging.CRITICAL,
-            "env": {"OMP_NUM_THREADS": threads},
+            "env": {"OMP_NUM_THREADS": threads, **CHILD_SETTINGS},
         }
         return DaskTaskRunner(
             cluster_kwargs={"n_workers": settings.workers, "threads_per_worker": 1, **local}

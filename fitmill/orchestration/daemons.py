@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from fitmill.core.errors import ServiceError
 from fitmill.storage.files import read_json, write_json
 from fitmill.storage.processes import Process
 from fitmill.storage.workspace import Workspace
@@ -18,10 +19,6 @@ from fitmill.storage.workspace import Workspace
 HOST = "127.0.0.1"
 START_SECONDS = 180
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-class ServiceError(RuntimeError):
-    """A server cannot be started or reached."""
 
 
 class Record(NamedTuple):
@@ -97,9 +94,8 @@ class Daemon:
                     stderr=log,
                     start_new_session=True,
                 )
-            child.returncode = (
-                0  # It outlives this process on purpose; this keeps Popen from warning of that.
-            )
+            # It outlives this process on purpose; this keeps Popen from warning of that.
+            child.returncode = 0
             return self.record(Process.of(child.pid), port), True
 
     def wait_until_up(self, path: str) -> Record:
@@ -128,22 +124,3 @@ def _free_port(preferred: int) -> int:
         with contextlib.suppress(OSError), socket.create_server((HOST, port)) as probe:
             return int(probe.getsockname()[1])
     raise ServiceError(f"No port is free on {HOST}.")
-
-
-@contextlib.contextmanager
-def lease(workspace: Workspace, kind: str) -> Iterator[None]:
-    """Mark this process as a user of the workspace. A mark that outlives its process shows a crash."""
-    mark = workspace.state("leases") / f"{Process.of()}.{kind}"
-    nested = mark.exists()
-    mark.touch()
-    try:
-        yield
-    finally:
-        if not nested:
-            mark.unlink(missing_ok=True)
-
-
-def list_leases(workspace: Workspace, kind: str = "*") -> dict[Path, Process]:
-    return {
-        mark: Process.parse(mark.stem) for mark in (workspace.root / ".fitmill" / "leases").glob(f"*.{kind}")
-    }

@@ -1,5 +1,6 @@
 """Prefect deployments. Every run belongs to one, because the UI's Retry refuses a run that does not."""
 
+import contextlib
 import os
 from typing import Any
 from uuid import UUID
@@ -9,7 +10,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 
-from fitmill.core.environment import QUIET
+from fitmill.core.environment import NO_TELEMETRY
 from fitmill.orchestration.prefect_server import team_url
 from fitmill.storage.workspace import VARIABLE, Workspace
 
@@ -39,12 +40,10 @@ def ensure_work_pool(client: SyncPrefectClient) -> None:
         from prefect.workers.process import ProcessWorker
 
         template = ProcessWorker.get_default_base_job_template()
-        try:  # noqa: SIM105
+        with contextlib.suppress(ObjectAlreadyExists):
             client.create_work_pool(
                 WorkPoolCreate(name=work_pool_name(), type="process", base_job_template=template)
             )
-        except ObjectAlreadyExists:
-            pass
 
 
 def deploy(
@@ -72,5 +71,5 @@ def deploy(
         schedules=[schedule] if schedule else [],
         description=description,
         tags=[workspace_tag(workspace)],
-        job_variables={"env": {VARIABLE: str(workspace.root), **QUIET}} if team_url() else {},
+        job_variables={"env": {VARIABLE: str(workspace.root), **NO_TELEMETRY}} if team_url() else {},
     )

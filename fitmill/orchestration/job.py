@@ -1,49 +1,16 @@
-"""What a training flow is asked to do. It holds paths and settings, and never a secret."""
+"""What a flow is asked to do. It holds paths and settings, and never a secret."""
 
 import glob
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
-from fitmill.core.errors import InputError, suggest
-from fitmill.core.settings import PipelineSettings
-from fitmill.storage.configuration import merge, read_config
+from fitmill.core.pipelines import AnySettings, Pipeline
+from fitmill.core.settings import merge, nest
+from fitmill.reading.unpacking import require_file
+from fitmill.storage.configuration import read_config
 from fitmill.storage.workspace import Workspace
-
-Pipeline = Literal["ratings", "loans"]
-AnySettings = TypeVar("AnySettings", bound=PipelineSettings)
-
-STEPS: dict[Pipeline, list[str]] = {
-    "ratings": [
-        "ingest",
-        "clean",
-        "split",
-        "center",
-        "plan",
-        "train",
-        "choose",
-        "rank",
-        "evaluate",
-        "refit",
-        "report",
-        "register",
-    ],
-    "loans": [
-        "ingest",
-        "clean",
-        "split",
-        "one-hot",
-        "dmatrix",
-        "plan",
-        "train",
-        "choose",
-        "evaluate",
-        "refit",
-        "report",
-        "register",
-    ],
-}
 
 
 class Job(BaseModel):
@@ -55,14 +22,13 @@ class Job(BaseModel):
     config: str | None = None
     """A conf file, read when the run starts."""
     settings: dict[str, Any] = {}
-    """Settings that override the conf file's."""
+    """Settings that override the conf file's: by dotted key, such as `model.factors`, or nested."""
     force_from: str | None = None
     """A step that runs again, with all after it, even if nothing has changed."""
 
-    def load_settings(self, workspace: Workspace, kind: type[AnySettings]) -> AnySettings:
-        return kind.parse(
-            merge(read_config(workspace.root / self.config if self.config else None), self.settings)
-        )
+    def load_settings(self, workspace: Workspace, pipeline: Pipeline[AnySettings]) -> AnySettings:
+        stored = read_config(workspace.root / self.config if self.config else None)
+        return pipeline.settings.parse(merge(stored, nest(self.settings)))
 
     def data_paths(self, workspace: Workspace) -> list[Path]:
         """A pattern such as `monthly/*.csv` stands for the files that match it now."""
@@ -73,11 +39,20 @@ class Job(BaseModel):
             paths += [workspace.root / match for match in matches or [name]]
         return paths
 
-    def forced_steps(self, pipeline: Pipeline) -> list[str]:
-        steps = STEPS[pipeline]
-        if self.force_from and self.force_from not in steps:
-            raise InputError(
-                f"--from {self.force_from} is not a step.{suggest(self.force_from, steps)} The steps are "
-                f"{', '.join(steps)}."
-            )
-        return steps[steps.index(self.force_from) :] if self.force_from else []
+
+def make_job(
+    workspace: Workspace, data: list[Path], test: Path | None, items: Path | None, **more: Any
+) -> Job:
+    """A job whose files are there."""
+    job = Job(
+        data=[workspace.portable(path) for path in data],
+        test=workspace.portable(test) if test else None,
+        items=workspace.portable(items) if items else None,
+        **more,
+    )
+    for path in (
+        *job.data_paths(workspace),
+        *(workspace.root / name for name in (job.test, job.items) if name),
+    ):
+        require_file(path)
+    return job

@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import SyncClientContext
@@ -11,17 +10,23 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
+from fitmill.core.pipelines import Pipeline
 from fitmill.orchestration.deployments import BY_HAND, PROCESS_LABEL, STARTING, deploy, deployment_name
 from fitmill.orchestration.job import Job
+from fitmill.orchestration.outcome import TrainingRun
+from fitmill.reports.progress import showing_bars
 from fitmill.storage.processes import Process
 from fitmill.storage.workspace import Workspace
-from fitmill.tasks.registration import Outcome
 
 
-def launch(workspace: Workspace, flow: Flow, job: Job, again: UUID | None = None) -> Outcome:
-    """`again` names a flow run to make another attempt of. If Prefect no longer has it, a new one starts."""
+def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | None = None) -> TrainingRun:
+    """Call inside a session.
+
+    `again` names a flow run to make another attempt of. If Prefect no longer has it, a new one starts.
+    """
+    flow = pipeline.flow.load()
     labels: dict[str, Any] = {PROCESS_LABEL: str(Process.of())}
-    with SyncClientContext.get_or_create() as context:  # The flow takes this client too.
+    with SyncClientContext.get_or_create() as context, showing_bars():  # The flow takes this client too.
         client = context.client
         flow_run = _reopen(client, again, labels) if again else None
         if not flow_run:
@@ -31,14 +36,18 @@ def launch(workspace: Workspace, flow: Flow, job: Job, again: UUID | None = None
                 ).id
             except ObjectNotFound:
                 deployment = deploy(
-                    client, workspace, flow, BY_HAND, description="Runs started from the command line."
+                    client,
+                    workspace,
+                    flow,
+                    BY_HAND,
+                    description="Runs started from the command line or from Python.",
                 )
             parameters = {"job": job.model_dump(mode="json", exclude={"force_from"})}
             flow_run = client.create_flow_run_from_deployment(
                 deployment, parameters=parameters, state=Pending(name=STARTING), labels=labels
             )
         outcome = run_flow(flow, flow_run=flow_run, parameters={"job": job})
-    assert isinstance(outcome, Outcome)
+    assert isinstance(outcome, TrainingRun)
     return outcome
 
 

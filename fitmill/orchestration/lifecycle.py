@@ -1,33 +1,30 @@
-"""What surrounds every training flow: its twin in MLflow, its executor, and an honest ending."""
+"""What surrounds every training flow: its inputs, its twin in MLflow, and an honest ending."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from fitmill.core.errors import InputError, name_some
-from fitmill.core.settings import PipelineSettings, RunSettings, flatten
-from fitmill.orchestration import prefect_server
-from fitmill.orchestration.daemons import lease
+from fitmill.core.errors import InputError, name_some, suggest
+from fitmill.core.pipelines import AnySettings, Pipeline
+from fitmill.core.plugins import find_plugins
+from fitmill.core.settings import flatten
+from fitmill.orchestration import mlflow_server, prefect_server
+from fitmill.orchestration.context import CURRENT_RUN, Run, current_workspace, holding
 from fitmill.orchestration.deployments import PROCESS_LABEL
-from fitmill.orchestration.job import Job, Pipeline
-from fitmill.orchestration.step import Run
-from fitmill.storage.processes import Process
-from fitmill.storage.steps import Source, digest_code, digest_value
+from fitmill.orchestration.job import Job
+from fitmill.orchestration.step import list_steps
+from fitmill.storage.code import digest_package
+from fitmill.storage.files import digest_value
+from fitmill.storage.processes import Process, lease
+from fitmill.storage.steps import Source
 from fitmill.storage.workspace import Workspace
-from fitmill.tracking import database, tags
+from fitmill.tracking import tags
 from fitmill.tracking.runs import TrackedRun
-
-
-class Inputs(NamedTuple):
-    data: list[Source]
-    test: Source | None
-    items: Source | None
 
 
 @contextlib.contextmanager
@@ -48,34 +45,50 @@ def claimed(workspace: Workspace) -> Iterator[FlowRun]:
         yield flow_run
 
 
+def forced_steps(pipeline: Pipeline, first: str | None) -> list[str]:
+    """That step, and all after it."""
+    steps = [*list_steps(pipeline.steps.load()), "register"]
+    if first and first not in steps:
+        raise InputError(
+            f"--from {first} is not a step.{suggest(first, steps)} The steps are {', '.join(steps)}."
+        )
+    return steps[steps.index(first) :] if first else []
+
+
 @contextlib.contextmanager
-def tracked_run(
-    workspace: Workspace, pipeline: Pipeline, job: Job, settings: PipelineSettings, prefix: str = ""
-) -> Iterator[tuple[Run, Inputs]]:
-    paths = job.data_paths(workspace)
-    if pipeline == "ratings" and len(paths) != 1:
-        raise InputError(f"The ratings flow takes one file, and {job.data[0]} matches {len(paths)}.")
-    title = f"{prefix}{name_some((path.name for path in paths), 2)}"
+def open_run(pipeline: Pipeline[AnySettings], job: Job) -> Iterator[Run[AnySettings]]:
+    """Steps that are called inside belong to the run."""
+    workspace = current_workspace()
+    settings, paths = job.load_settings(workspace, pipeline), job.data_paths(workspace)
+    if len(paths) != 1 and not pipeline.several_files:
+        raise InputError(f"The {pipeline.name} flow takes one file, and was given {len(paths)}.")
+    if job.items and not pipeline.takes_items:
+        raise InputError(f"The {pipeline.name} flow takes no file of items.")
+    title = name_some((path.name for path in paths), 2)
+    title = f"LEAKY {title}" if settings.is_leaky else title
     with claimed(workspace) as flow_run:
         parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
-        here = f"{prefect_server.ui_url()}/runs/flow-run/{flow_run.id}"
-        marks = {
-            tags.PIPELINE: pipeline,
-            tags.JOB: job.model_dump_json(exclude={"force_from"}),
-            tags.FLOW_RUN: str(flow_run.id),
-            tags.FLOW_RUN_URL: here,
-            tags.DESCRIPTION: f"[This run in Prefect]({here})",
-        }
-        tracked = TrackedRun.open(workspace, settings.name, title, marks, parameters)
-        run = Run(workspace, tracked, title, job.forced_steps(pipeline), flow_run.auto_scheduled)
+        tracked = TrackedRun.open(
+            workspace, settings.name, title, _first_tags(workspace, pipeline, job, flow_run), parameters
+        )
         try:
             _link_to_mlflow(flow_run, tracked)
-            test, items = (
-                Source.of(workspace.root / name) if name else None for name in (job.test, job.items)
+            run = Run(
+                workspace=workspace,
+                pipeline=pipeline,
+                settings=settings,
+                data=[Source.of(path) for path in paths],
+                test=Source.of(workspace.root / job.test) if job.test else None,
+                items=Source.of(workspace.root / job.items) if job.items else None,
+                plugins=find_plugins(settings, workspace.root),
+                tracked=tracked,
+                title=title,
+                forced=forced_steps(pipeline, job.force_from),
+                scheduled=flow_run.auto_scheduled,
             )
-            inputs = Inputs([Source.of(path) for path in paths], test, items)
-            _log_lineage(tracked, inputs.data, test)
-            yield run, inputs
+            _log_lineage(run)
+            with holding(CURRENT_RUN, run):
+                yield run
         except BaseException as error:
             with contextlib.suppress(Exception):  # On a full disk the next command closes it.
                 tracked.close(
@@ -86,9 +99,20 @@ def tracked_run(
         tracked.close("FINISHED")
 
 
+def _first_tags(workspace: Workspace, pipeline: Pipeline, job: Job, flow_run: FlowRun) -> dict[str, str]:
+    here = f"{prefect_server.ui_url(workspace)}/runs/flow-run/{flow_run.id}"
+    return {
+        tags.PIPELINE: pipeline.name,
+        tags.JOB: job.model_dump_json(exclude={"force_from"}),
+        tags.FLOW_RUN: str(flow_run.id),
+        tags.FLOW_RUN_URL: here,
+        tags.DESCRIPTION: f"[This run in Prefect]({here})",
+    }
+
+
 def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
-    page = f"experiments/{tracked.experiment_id}/runs/{tracked.run_id}?{database.TRAINING_VIEW}"
-    there = f"{database.ui_url(tracked.workspace)}/#/{page}"
+    page = f"experiments/{tracked.experiment_id}/runs/{tracked.run_id}?{mlflow_server.TRAINING_VIEW}"
+    there = f"{mlflow_server.ui_url(tracked.workspace)}/#/{page}"
     with get_client(sync_client=True) as client:
         client.update_flow_run_labels(flow_run.id, {"mlflow.run_id": tracked.run_id, "mlflow.url": there})
         if flow_run.run_count <= 1:
@@ -100,24 +124,19 @@ def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
             )
 
 
-def _log_lineage(tracked: TrackedRun, data: Sequence[Source], test: Source | None) -> None:
-    digest = data[0].digest if len(data) == 1 else digest_value([source.digest for source in data])
-    marks = {
-        tags.DATA: ", ".join(source.path.name for source in data),
-        tags.DATA_DIGEST: digest,
-        tags.CODE_DIGEST: digest_code(),
+def _log_lineage(run: Run) -> None:
+    digests = [source.digest for source in run.data]
+    lineage: dict[str, Any] = {
+        tags.DATA: ", ".join(source.path.name for source in run.data),
+        tags.DATA_DIGEST: digests[0] if len(digests) == 1 else digest_value(digests),
+        tags.CODE_DIGEST: digest_value(
+            [digest_package(), *(plugin.digest() for plugin in run.plugins.values())]
+        ),
     }
-    tracked.log(marks=marks | ({tags.TEST_DIGEST: test.digest} if test else {}))
-    tracked.log_sources(data, "training")
-    tracked.log_sources([test] if test else [], "test")
-
-
-def executor(settings: RunSettings, threads: int) -> contextlib.AbstractContextManager[TaskRunner | None]:
-    """Where the grid's fits run: nowhere else, for one thread. `threads` may run at once in this process."""
-    if settings.executor == "threads":
-        return ThreadPoolTaskRunner(max_workers=threads) if threads > 1 else contextlib.nullcontext()
-    try:
-        from fitmill.orchestration.cluster import dask_runner
-    except ModuleNotFoundError:
-        raise InputError("run.executor=dask needs the extra: install fitmill as '.[dask]'.") from None
-    return dask_runner(settings)
+    if run.test:
+        lineage[tags.TEST_DIGEST] = run.test.digest
+        run.tracked.log_sources([run.test], "test")
+    run.tracked.log(run_tags=lineage)
+    run.tracked.log_sources(run.data, "training")
+    for source in filter(None, (*run.data, run.test, run.items)):
+        run.keep(source.path.parent)  # A Python caller's table lies among the steps.

@@ -7,20 +7,23 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from fitmill.core.environment import turn_off_telemetry
-from fitmill.orchestration.daemons import HOST, Daemon, ServiceError, lease
+from fitmill.core.environment import require_reachable
+from fitmill.core.errors import ServiceError
+from fitmill.orchestration.daemons import HOST, Daemon
 from fitmill.storage.files import replacing
+from fitmill.storage.processes import lease
 from fitmill.storage.workspace import VARIABLE, Workspace
 
 _OWN_URL = "FITMILL_OWN_PREFECT_URL"
 """Tells child processes that the `PREFECT_API_URL` they inherit is a workspace's and not the user's."""
 
-_CLIENT_SETTINGS = {
+CHILD_SETTINGS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # Logs go to the UI instead.
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
     "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "false",
 }
+"""For processes that run flows or their tasks, and that no session prepares."""
 _SERVER_SETTINGS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -41,9 +44,10 @@ def team_url() -> str | None:
     return url if url and url != os.environ.get(_OWN_URL) else None
 
 
-def ui_url() -> str:
-    api = os.environ.get("PREFECT_API_URL", "")
-    return os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
+def ui_url(workspace: Workspace) -> str:
+    if api := team_url():
+        return os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
+    return f"http://{HOST}:{Daemon(workspace, 'prefect').port()}"
 
 
 def secret_file(workspace: Workspace) -> Path:
@@ -57,43 +61,48 @@ def secret_file(workspace: Workspace) -> Path:
     return path
 
 
-def _own_settings(workspace: Workspace, port: int) -> dict[str, str]:
-    url, bypass = f"http://{HOST}:{port}/api", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+def read_secret(workspace: Workspace) -> str:
+    return secret_file(workspace).read_text().strip()
+
+
+def child_variables(workspace: Workspace) -> dict[str, str]:
+    """What a process needs in its environment to run the workspace's flows."""
+    variables = {name: value for name, value in CHILD_SETTINGS.items() if name not in os.environ}
+    variables[VARIABLE] = str(workspace.root)
+    return variables if team_url() else variables | _own_variables(workspace, ui_url(workspace))
+
+
+def _own_variables(workspace: Workspace, origin: str) -> dict[str, str]:
     return {
-        _OWN_URL: url,
-        "PREFECT_API_URL": url,
+        _OWN_URL: f"{origin}/api",
+        "PREFECT_API_URL": f"{origin}/api",
+        "PREFECT_API_AUTH_STRING": read_secret(workspace),
         "PREFECT_HOME": str(workspace.state("prefect")),
-        "PREFECT_API_AUTH_STRING": secret_file(workspace).read_text().strip(),
-        "no_proxy": f"{bypass},{HOST}" if bypass else HOST,
     }
 
 
-def _start(workspace: Workspace) -> tuple[int, bool]:
+def _start(workspace: Workspace) -> bool:
     def describe(port: int) -> tuple[list[str], dict[str, str]]:
-        own, home = _own_settings(workspace, port), workspace.state("prefect")
-        own["PREFECT_SERVER_API_AUTH_STRING"] = own["PREFECT_API_AUTH_STRING"]
-        own["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = f"http://{HOST}:{port}"
-        own["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(home / "ui")
+        origin = f"http://{HOST}:{port}"
+        own = _own_variables(workspace, origin) | {
+            VARIABLE: str(workspace.root),
+            "PREFECT_SERVER_API_AUTH_STRING": read_secret(workspace),
+            "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(workspace.state("prefect") / "ui"),
+        }
         return ["fitmill.orchestration.serve", "prefect", str(port)], {
+            **CHILD_SETTINGS,
             **os.environ,
             **_SERVER_SETTINGS,
             **own,
         }
 
-    record, is_new = Daemon(workspace, "prefect").start(describe)
-    return record.port, is_new
+    return Daemon(workspace, "prefect").start(describe)[1]
 
 
 @contextlib.contextmanager
-def use_prefect(workspace: Workspace) -> Iterator[bool]:
-    """Point this process at its server, starting the workspace's if need be, and say whether it did.
-
-    Enter before Prefect is imported, which then overlaps the start; call `wait_for_prefect` after.
-    """
-    turn_off_telemetry()
-    os.environ[VARIABLE] = str(workspace.root)
-    for name, value in _CLIENT_SETTINGS.items():
-        os.environ.setdefault(name, value)
+def keep_running(workspace: Workspace) -> Iterator[bool]:
+    """Start the workspace's server unless there is a team's, and say whether it is new. It is not up yet."""
     if team_url():
         yield False
         return
@@ -107,9 +116,7 @@ def use_prefect(workspace: Workspace) -> Iterator[bool]:
                     _start(workspace)
 
     with lease(workspace, "client"):
-        port, is_new = _start(workspace)
-        os.environ.update(_own_settings(workspace, port))
-        os.environ.pop("PREFECT_API_KEY", None)
+        is_new = _start(workspace)
         threading.Thread(target=restart_if_killed, daemon=True).start()
         try:
             yield is_new
@@ -117,26 +124,12 @@ def use_prefect(workspace: Workspace) -> Iterator[bool]:
             done.set()
 
 
-def wait_for_prefect(workspace: Workspace) -> None:
+def wait_until_up(workspace: Workspace) -> None:
     if url := team_url():
-        require_reachable(f"{url.rstrip('/')}/health", "Prefect", "PREFECT_API_URL")
+        require_reachable(url, "Prefect", "PREFECT_API_URL")
         return
     try:
         Daemon(workspace, "prefect").wait_until_up("/api/health")
     except ServiceError:  # Once more, in case it was killed while it started.
         _start(workspace)
         Daemon(workspace, "prefect").wait_until_up("/api/health")
-
-
-def require_reachable(url: str, service: str, variable: str) -> None:
-    """Both clients retry for minutes, so ask once first. Any answer will do, even a refusal."""
-    import httpx
-
-    try:
-        httpx.get(url, timeout=5, verify=False)  # Nothing is sent or trusted; the real client verifies.
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        where = url.rpartition("@")[2].removesuffix("/health")
-        raise ServiceError(
-            f"The {service} server at {where} cannot be reached: {error}. Start it, or unset {variable} to "
-            "use the workspace's own."
-        ) from None

@@ -120,7 +120,8 @@ def list_schedules(workspace: Workspace) -> list[Schedule]:
 
 
 def _describe(client: SyncPrefectClient, name: str, deployment: DeploymentResponse) -> Schedule:
-    own, timing = {"deployment_id": {"any_": [deployment.id]}}, deployment.schedules[0].schedule
+    own = {"deployment_id": {"any_": [deployment.id]}}
+    timing = deployment.schedules[0].schedule
     when = (
         f"every {timing.interval}"
         if isinstance(timing, IntervalSchedule)
@@ -133,7 +134,8 @@ def _describe(client: SyncPrefectClient, name: str, deployment: DeploymentRespon
         if last and last[0].start_time
         else None
     )
-    paused, waiting = deployment.paused or not deployment.schedules[0].active, _waiting(client, own)
+    paused = deployment.paused or not deployment.schedules[0].active
+    waiting = _waiting(client, own)
     next_run = waiting[0].expected_start_time if waiting and not paused else None
     return Schedule(
         name,

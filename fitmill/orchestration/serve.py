@@ -11,8 +11,9 @@ import time
 import uvicorn
 from starlette.types import ASGIApp
 
-from fitmill.orchestration.daemons import HOST, Daemon, list_leases
+from fitmill.orchestration.daemons import HOST, Daemon
 from fitmill.orchestration.guard import own_origin_only
+from fitmill.storage.processes import list_leases
 from fitmill.storage.workspace import Workspace
 
 IDLE_SECONDS = float(os.environ.get("FITMILL_IDLE_MINUTES", 15)) * 60
@@ -46,7 +47,8 @@ def _mlflow_app(workspace: Workspace) -> ASGIApp:
 
 def _watch(daemon: Daemon, server: uvicorn.Server) -> None:
     """End the server when its workspace is gone, or when Prefect's has had no user for a while."""
-    workspace, last_used = daemon.workspace, time.monotonic()
+    workspace = daemon.workspace
+    last_used = time.monotonic()
     while (record := daemon.running()) and record.process.pid == os.getpid():
         leases = list_leases(workspace) if daemon.name == "prefect" else {}
         if crashed := [mark for mark, process in leases.items() if not process.runs_here()]:

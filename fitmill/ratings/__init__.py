@@ -1,4 +1,4 @@
-"""Rating prediction and recommendation: arrays and tables in and out, with no files or services.
+"""Rating prediction and recommendation, with no services.
 
 ```python
 from fitmill.ratings import fit
@@ -9,18 +9,22 @@ model.recommend(users, n=10)
 ```
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fitmill.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from fitmill.ratings.algorithms.base import Algorithm, IterativeAlgorithm
     from fitmill.ratings.api import fit
+    from fitmill.ratings.data import Ratings
+    from fitmill.ratings.model import RatingsModel
 
-__all__ = ["fit"]
-
-
-def __getattr__(name: str) -> Any:
-    """`fit` loads numba and SciPy, which reading a file or a saved model does not need."""
-    if name == "fit":
-        from fitmill.ratings.api import fit
-
-        return fit
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = ["Algorithm", "IterativeAlgorithm", "Ratings", "RatingsModel", "fit"]
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    Algorithm="algorithms.base",
+    IterativeAlgorithm="algorithms.base",
+    Ratings="data",
+    RatingsModel="model",
+    fit="api",
+)

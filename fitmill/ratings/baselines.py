@@ -4,7 +4,7 @@ import numpy as np
 
 from fitmill.core.parallel import BATCH_ROWS, batches, map_threads
 from fitmill.ratings.data import Ratings
-from fitmill.ratings.kernels.selection import predict_from_neighbours
+from fitmill.ratings.kernels.neighbours import predict_from_neighbours
 from fitmill.ratings.settings import Baseline
 from fitmill.ratings.training import run_trial
 from fitmill.ratings.trial import Trial
@@ -36,10 +36,10 @@ def score_baseline(
         return _predict_knn(train, users, items)
     if baseline == "svd":
         numbers = {"factors": 100, "learning_rate": 0.005, "regularization": 0.02, "start_deviation": 0.1}
-        trial = Trial.parse(
-            {"algorithm": "sgd", "schedule": "constant", "iterations": [20], "seed": seed} | numbers
+        trial = Trial(
+            algorithm="sgd", settings={"schedule": "constant", **numbers}, iterations=[20], seed=seed
         )
-        factors = run_trial(train.centered(), trial).factors
+        factors = run_trial(train.centered(), trial).predictor
         return factors.score(users, items) if factors else np.full(len(users), np.nan)
     return np.full(len(users), train.mean)
 
@@ -68,13 +68,14 @@ def _fit_biases(train: Ratings) -> tuple[np.ndarray, np.ndarray]:
 
 def _predict_knn(train: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """One user's similarities at a time, so memory grows with the users and not with their square."""
-    predictions, groups = np.full(len(users), train.mean), (tuple(train.by_user), tuple(train.by_item))
+    predictions = np.full(len(users), train.mean)
+    sides = tuple(train.by_user), tuple(train.by_item)
     known = np.flatnonzero((users >= 0) & (items >= 0))
     asked = known[np.argsort(users[known], kind="stable")]
 
     def work(rows: slice) -> None:
         scratch = np.empty((len(train.user_ids), 2)), np.zeros((2, NEIGHBOURS))
-        predict_from_neighbours(asked[rows], users, items, *groups, *scratch, predictions)
+        predict_from_neighbours(asked[rows], users, items, *sides, *scratch, predictions)
 
     map_threads(work, batches(len(asked), 4096))
     return predictions

@@ -1,8 +1,8 @@
-"""From a file's cells to clean ratings, with an account of every row."""
+"""From a raw table to clean ratings, with an audit of every row."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,16 +23,17 @@ IN_TURN_ROWS = 20_000_000
 """Above this, columns are read one after another, to keep the peak of memory down."""
 
 
-class Cleaned(NamedTuple):
+class CleanRatings(NamedTuple):
     ratings: Ratings
     audit: RowAudit
     titles: pd.Series | None
     """By item id."""
+    layout: Literal["long", "wide"]
 
 
 @dataclass
 class _Melted:
-    """A candidate rating per row, with -1 for a blank id and NaN where there is no number."""
+    """A possible rating per row, with -1 for a blank id and NaN where there is no number."""
 
     ratings: Ratings
     lines: np.ndarray
@@ -43,8 +44,9 @@ class _Melted:
     has_blanks: bool = False
 
 
-def clean(raw: RawTable, settings: DataSettings) -> Cleaned:
-    melted = _read_long(raw, settings) if looks_long(raw, settings) else _melt(raw, settings)
+def clean(raw: RawTable, settings: DataSettings) -> CleanRatings:
+    is_long = looks_long(raw, settings)
+    melted = _read_long(raw, settings) if is_long else _melt(raw, settings)
     ratings = melted.ratings
     row_filter = RowFilter(raw, melted.lines, settings.max_rejected)
     row_filter.audit.notes += [*melted.notes, *_note_lookalikes(ratings)]
@@ -65,7 +67,12 @@ def clean(raw: RawTable, settings: DataSettings) -> Cleaned:
     if not row_filter.audit.kept:
         raise InputError(f"{source} holds no ratings{row_filter.audit.mention_dropped()}.")
     whole = row_filter.keep.all() and not has_blanks
-    return Cleaned(ratings if whole else ratings.select(row_filter.keep), row_filter.audit, titles)
+    return CleanRatings(
+        ratings if whole else ratings.select(row_filter.keep),
+        row_filter.audit,
+        titles,
+        "long" if is_long else "wide",
+    )
 
 
 def _note_lookalikes(ratings: Ratings) -> Iterator[str]:

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.csr import Csr, count_each
+from fitmill.core.csr import Csr, count_each, read_only
 from fitmill.core.parallel import BATCH_ROWS, batches, map_threads
 from fitmill.core.split import hash_texts, mix
 from fitmill.core.text import relabel
+from fitmill.storage.files import read_json, write_json
+from fitmill.storage.tables import read_column, read_ids, write_ids, write_table
+
+Scale = tuple[float, float]
+"""The lowest and the highest rating."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Ratings:
     """float32, less `offset`."""
     times: np.ndarray | None = None
     offset: float = 0.0
+    is_centered: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -34,7 +41,8 @@ class Ratings:
         """The rows of a mask, without the ids that then have no rating."""
 
         def narrow(side: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.ndarray]:
-            ids, index = side[0], side[1][rows]
+            ids, index = side
+            index = index[rows]
             used = count_each(index, len(ids)) > 0
             index = index if used.all() else relabel(index, np.cumsum(used, dtype=np.int32) - np.int32(1))
             return ids[used], index
@@ -43,11 +51,28 @@ class Ratings:
             narrow, [(self.user_ids, self.user_index), (self.item_ids, self.item_index)]
         )
         times = None if self.times is None else self.times[rows]
-        return type(self)(users[0], items[0], users[1], items[1], self.values[rows], times, self.offset)
+        return replace(
+            self,
+            user_ids=users[0],
+            item_ids=items[0],
+            user_index=users[1],
+            item_index=items[1],
+            values=self.values[rows],
+            times=times,
+        )
 
     def centered(self) -> Self:
         """The same ratings with their mean taken out of `values` and put into `offset`."""
-        return replace(self, values=self.values - np.float32(self.mean - self.offset), offset=self.mean)
+        return replace(
+            self, values=self.values - np.float32(self.mean - self.offset), offset=self.mean, is_centered=True
+        )
+
+    def read_only(self) -> Self:
+        """For a user's code, whose slip must not change what the next fit sees."""
+        views: dict[str, Any] = {
+            name: read_only(getattr(self, name)) for name in ("user_index", "item_index", "values")
+        }
+        return replace(self, **views, times=None)
 
     @cached_property
     def mean(self) -> float:
@@ -66,7 +91,7 @@ class Ratings:
         return float(np.sqrt(variance)) if self.scale[1] > self.scale[0] and variance > 0 else 1.0
 
     @cached_property
-    def scale(self) -> tuple[float, float]:
+    def scale(self) -> Scale:
         low, high = (round(float(end) + self.offset, 5) for end in (self.values.min(), self.values.max()))
         return low, high
 
@@ -101,3 +126,23 @@ class Ratings:
         """Each rating's user and item as positions among other ids, with -1 for an unknown one."""
         users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
         return users.astype(np.int32)[self.user_index], items.astype(np.int32)[self.item_index]
+
+    def write(self, folder: Path) -> None:
+        """Without the times. `ratings.parquet` holds positions among the ids of the two other tables."""
+        columns = {"user_index": self.user_index, "item_index": self.item_index, "rating": self.values}
+        write_table(folder / "ratings.parquet", columns)
+        write_ids(folder / "users.parquet", self.user_ids)
+        write_ids(folder / "items.parquet", self.item_ids)
+        write_json(folder / "ratings.json", {"offset": self.offset, "is_centered": self.is_centered})
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / "ratings.parquet"
+        return cls(
+            user_ids=read_ids(folder / "users.parquet"),
+            item_ids=read_ids(folder / "items.parquet"),
+            user_index=read_column(path, "user_index"),
+            item_index=read_column(path, "item_index"),
+            values=read_column(path, "rating"),
+            **read_json(folder / "ratings.json"),
+        )

@@ -14,14 +14,18 @@ def diagnose(
 ) -> list[str]:
     """Sentences on divergence, on a missing penalty, on overfitting and on stopping too soon."""
     notes = []
-    if diverged := sorted({candidate.trial for candidate in ranked if candidate.diverged}):
+    if diverged := sorted(
+        {candidate.trial for candidate in ranked if candidate.diverged and trials[candidate.trial].iterations}
+    ):
         names = name_some(trials[trial].name for trial in diverged)
         notes.append(
             f"Diverged, because each step overshoots: {names}. A lower model.learning_rate ends that."
         )
     winner = ranked[0]
     trial, curve = trials[winner.trial], curves[winner.trial]
-    if trial.regularization == 0:
+    if not trial.iterations:
+        return notes
+    if trial.settings.get("regularization") == 0:
         notes.append(
             "Without a penalty no rate converges: factors can grow without end to fit the training ratings a "
             "little better, and predictions get worse. A penalty ends that: with gd, --set "
@@ -33,8 +37,8 @@ def diagnose(
     moved = abs((winner.objective or 0) - curve["objective"].iloc[0]) > 0.01 * curve["objective"].iloc[0]
     if winner.iterations > 1 and not moved and errors.iloc[0] < 1.001 * errors.min():
         notes.append(
-            "No cell predicts validation rows better than one that has hardly left its random start, so the "
-            "winner's factors mean nothing. More ratings help, as does --set model.algorithm=bayes."
+            "No candidate predicts validation rows better than one that has hardly left its random start, "
+            "so the winner's factors mean nothing. More ratings help, as does --set model.algorithm=bayes."
         )
     elif errors.iloc[-1] > 1.01 * errors.min() and not trial.early_stopping:
         notes.append(

@@ -8,7 +8,7 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_text, normalize_name
 from fitmill.ratings import names
-from fitmill.ratings.settings import DataSettings
+from fitmill.ratings.settings import DataSettings, RatingsSettings
 
 SAMPLE_ROWS = 2000
 LARGEST_RATING = 1000
@@ -20,6 +20,11 @@ class LongColumns(NamedTuple):
     rating: str
     time: str | None = None
     title: str | None = None
+
+
+def known_names(settings: RatingsSettings) -> set[str]:
+    named = (settings.data.user, settings.data.item, settings.data.time, settings.data.title)
+    return {*names.KNOWN, *(normalize_name(name) for name in named if name)}
 
 
 def find_named(raw: RawTable, settings: DataSettings) -> dict[str, str]:

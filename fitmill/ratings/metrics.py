@@ -1,4 +1,4 @@
-"""Errors of predicted ratings, and the quality of lists."""
+"""Errors of predicted ratings."""
 
 import numpy as np
 
@@ -21,29 +21,3 @@ def measure_errors(predictions: np.ndarray, truth: np.ndarray) -> dict[str, floa
     sums = [(np.square(part).sum(), np.abs(part).sum()) for part in errors]
     squared, absolute = np.sum(sums, axis=0) / len(truth)
     return {"rmse": float(np.sqrt(squared)), "mae": float(absolute)}
-
-
-def measure_lists(
-    lists: np.ndarray, rows: np.ndarray, items: np.ndarray, gains: np.ndarray, catalogue: int
-) -> dict[str, float]:
-    """Precision, recall and nDCG averaged over the lists, and the share of the catalogue that they show.
-
-    `lists` is (users, n) with -1 for an empty place. The favourites come as their list's row, their item
-    (-1 for one outside the catalogue) and their gain; every list has at least one.
-    """
-    users, n = lists.shape
-    discounts = 1 / np.log2(np.arange(n) + 2)
-    found = (lists[rows] == items[:, None]) & (items[:, None] >= 0)
-    hits, wanted = np.bincount(rows, found.any(axis=1), users), np.bincount(rows, minlength=users)
-    order = np.lexsort((-gains, rows))
-    ideal_place = np.arange(len(rows)) - (np.cumsum(wanted) - wanted)[rows[order]]
-    ideal = np.bincount(
-        rows[order], gains[order] * np.append(discounts, 0)[np.minimum(ideal_place, n)], users
-    )
-    gained = np.bincount(rows, gains * (found @ discounts), users)
-    return {
-        f"precision_at_{n}": float(hits.mean() / n),
-        f"recall_at_{n}": float((hits / wanted).mean()),
-        f"ndcg_at_{n}": float((gained / np.maximum(ideal, 1e-12)).mean()),
-        "coverage": len(np.unique(lists[lists >= 0])) / catalogue,
-    }

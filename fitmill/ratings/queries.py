@@ -1,14 +1,18 @@
 """The small files that a model is asked about: pairs, a newcomer's ratings, and item titles."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
+from fitmill.core.settings import FileSettings
 from fitmill.ratings import names
 from fitmill.ratings.long import find_named
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import DataSettings
+from fitmill.reading.files import read_raw_table
 
 
 def _find(raw: RawTable, settings: DataSettings, roles: tuple[str, ...]) -> list[str]:
@@ -45,7 +49,9 @@ def read_newcomers(raw: RawTable, settings: DataSettings) -> dict[str, pd.Series
     """Each new user's ratings by item. Without a user column there is one user, called `new`."""
     raw.refuse_malformed()
     has_users = "user" in find_named(raw, settings) or (not raw.has_header and len(raw.names) > 2)
-    *user, item, rating = _find(raw, settings, ("user", "item", "rating")[not has_users :])
+    *user, item, rating = _find(
+        raw, settings, ("user", "item", "rating") if has_users else ("item", "rating")
+    )
     values, unreadable = raw.numbers(rating)
     if unreadable.any():
         row = int(np.argmax(unreadable))
@@ -58,8 +64,9 @@ def read_newcomers(raw: RawTable, settings: DataSettings) -> dict[str, pd.Series
     )
 
 
-def read_titles(raw: RawTable) -> pd.Series:
+def read_titles(path: Path) -> pd.Series:
     """Titles by item id, from a file with those two columns, by name or as its first two."""
+    raw = read_raw_table(path, FileSettings(), names.KNOWN)
     title = raw.find((*names.TITLE, "name")) if raw.has_header else None
     item = raw.find(name for name in (*names.ITEM, *names.ROW_ID) if raw.find([name]) != title)
     rest = [name for name in raw.names if name not in (item, title)]

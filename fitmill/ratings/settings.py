@@ -1,10 +1,14 @@
 """The settings of the ratings pipeline."""
 
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from fitmill.core import limits
+from fitmill.core.errors import InputError, suggest
+from fitmill.core.grid import check_grid_size
+from fitmill.core.plugins import is_import_path
 from fitmill.core.settings import (
     Column,
     FileSettings,
@@ -14,10 +18,12 @@ from fitmill.core.settings import (
     PipelineSettings,
     Settings,
     SplitSettings,
-    check_grid_size,
+    as_list,
+    unknown_setting,
 )
+from fitmill.ratings.algorithms import BUILT_IN
+from fitmill.ratings.algorithms.base import Algorithm, Axes
 
-Algorithm = Literal["gd", "user_sgd", "sgd", "als", "bayes"]
 Baseline = Literal["mean", "biases", "knn", "svd"]
 
 
@@ -57,39 +63,75 @@ class RatingsSplit(SplitSettings):
     """Above 1, cross-validation over that many folds chooses the winner."""
 
 
+def _known_algorithm(name: str) -> str:
+    if name not in ("auto", *BUILT_IN) and not is_import_path(name):
+        raise ValueError(
+            f"The setting model.algorithm cannot be {name!r}. It is auto, {', '.join(BUILT_IN)}, or the "
+            f"import path of your own, such as my_models.ItemMeans.{suggest(name, BUILT_IN)}"
+        )
+    return name
+
+
 class ModelSettings(Settings):
-    algorithm: Literal["auto"] | Algorithm = "auto"
-    """`auto` is a grid of `sgd`, and `bayes` too unless a model number is set or the data is very large."""
-    factors: Grid[Annotated[int, Field(ge=1, le=limits.FACTORS)]] | None = None
-    """The rank. Unset, like the next three: the algorithm's own default."""
-    learning_rate: Grid[Annotated[float, Field(gt=0)] | Literal["auto"]] | None = None
-    """The step size of `sgd`, `user_sgd` and `gd`. With `auto`, `gd` needs none and stops by itself."""
-    iterations: Grid[Annotated[int, Field(ge=1, le=limits.ITERATIONS)]] | None = None
-    """Passes for `sgd`, steps for `gd` and `user_sgd`, sweeps for `als`, draws for `bayes`."""
-    regularization: Grid[Annotated[float, Field(ge=0)]] | None = None
-    """The L2 penalty."""
+    """Any other key of this table is a setting of an algorithm, and is declared beside it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    algorithm: Grid[Annotated[str, AfterValidator(_known_algorithm)]] = Field(
+        default_factory=lambda: ["auto"]
+    )
+    """`gd`, `user_sgd`, `sgd`, `als`, `bayes`, the import path of your own, or a list. `auto` is a grid of
+    `sgd`, and `bayes` too unless a model number is set or the data is very large."""
     center: bool = True
     """Subtract the training mean."""
-    biases: bool = True
-    """Learn a bias per user and per item."""
-    schedule: Literal["adaptive", "constant"] = "adaptive"
-    """With `adaptive`, `sgd`'s steps fall with the passes, and are smaller for a row with many ratings."""
-    start_deviation: Annotated[float, Field(gt=0)] | None = None
-    """The standard deviation of the random factors at the start."""
     early_stopping: int = Field(0, ge=0)
     """Stop after this many checks without a better validation score, and keep the best. 0 is off."""
 
+    @classmethod
+    def describe(cls, prefix: str = "") -> Iterator[tuple[str, type[Settings]]]:
+        yield from super().describe(prefix)
+        yield from {
+            prefix + name: kind for kind in reversed(BUILT_IN.values()) for name in kind.model_fields
+        }.items()
+
+    @property
+    def axes(self) -> Axes:
+        """The algorithms' settings that were given."""
+        return {key: as_list(value) for key, value in (self.model_extra or {}).items() if value is not None}
+
+    def axes_for(self, kind: type[Algorithm]) -> Axes:
+        """Those that an algorithm has, as it takes them."""
+        return {
+            key: [kind.parse_field(key, value, "model.") for value in values]
+            for key, values in self.axes.items()
+            if key in kind.model_fields
+        }
+
+    def check_against(self, own: Mapping[str, type[Algorithm]]) -> None:
+        """`own` are the user's algorithms by import path."""
+        every = BUILT_IN | dict(own)
+        keys = {f"model.{key}" for kind in every.values() for key in kind.model_fields}
+        for key, values in self.axes.items():
+            if f"model.{key}" not in keys:
+                raise unknown_setting(
+                    f"model.{key}", [*keys, *(name for name, _ in RatingsSettings.describe())]
+                )
+            if not values:
+                raise InputError(f"The setting model.{key} needs at least one value.")
+        names = [name for each in self.algorithm for name in (["sgd", "bayes"] if each == "auto" else [each])]
+        if "auto" in self.axes.get("learning_rate", []) and {"sgd", "user_sgd"} & set(names):
+            raise InputError(
+                "A learning rate of auto is for the algorithm gd alone. Give a number, or choose gd."
+            )
+        for name in names:
+            self.axes_for(every[name])
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_grid_size(self.factors, self.learning_rate, self.iterations, self.regularization)
-        if "auto" in (self.learning_rate or []) and self.algorithm != "gd":
-            raise ValueError('model.learning_rate = "auto" needs model.algorithm = "gd".')
+        check_grid_size(*self.axes.values())
+        if not any(map(is_import_path, self.algorithm)):
+            self.check_against({})
         return self
-
-    def numbers(self) -> dict[str, list[Any]]:
-        """The model numbers that were set."""
-        names = {"factors", "learning_rate", "iterations", "regularization"}
-        return self.model_dump(include=names, exclude_none=True)
 
 
 class RankingSettings(Settings):
@@ -115,3 +157,17 @@ class RatingsSettings(PipelineSettings):
     split: RatingsSplit = Field(default_factory=RatingsSplit)
     model: ModelSettings = Field(default_factory=ModelSettings)
     ranking: RankingSettings = Field(default_factory=RankingSettings)
+
+    def import_paths(self) -> list[str]:
+        return [name for name in self.model.algorithm if is_import_path(name)]
+
+    def check_plugins(self, loaded: Mapping[str, Any]) -> None:
+        for path, kind in loaded.items():
+            if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+                raise InputError(f"{path} is not a subclass of fitmill.ratings.Algorithm.")
+            if taken := set(kind.model_fields) & set(ModelSettings.model_fields):
+                raise InputError(
+                    f"{path} has a setting {min(taken)}, which is fitmill's own. Give it another name."
+                )
+        if loaded:
+            self.model.check_against(loaded)

@@ -1,19 +1,28 @@
 """Ratings into training, validation and test rows."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
 from fitmill.core.errors import InputError
-from fitmill.core.split import TEST, TRAIN, assign_parts
+from fitmill.core.split import Window, split_rows
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.settings import RatingsSplit
 
 
+@dataclass(frozen=True)
+class Fold:
+    train: Ratings
+    validation: Ratings
+
+
 def split_ratings(
     ratings: Ratings, settings: RatingsSplit, seed: int, test: Ratings | None = None
-) -> np.ndarray:
-    """Each rating's part. A random split hashes the user's and the item's id.
+) -> Iterator[Window]:
+    """A window for each of `name_folds`. A random split hashes the user's and the item's id.
 
-    With given `test` rows, the only part TEST is that of ratings which they repeat.
+    With given `test` rows, a window's test rows are only the ratings that those repeat.
     """
     if settings.kind == "time" and ratings.times is None:
         raise InputError(
@@ -21,32 +30,34 @@ def split_ratings(
         )
     times = ratings.times if settings.kind == "time" else None
     identities = ratings.identities()
-    parts = assign_parts(
-        identities, times, settings.without_test() if test else settings, seed, settings.folds
-    )
-    if test:
-        parts[np.isin(identities, test.identities())] = TEST
-        if settings.folds == 1 and not (parts == TRAIN).any():
-            parts[parts != TEST] = TRAIN
-        if (parts == TEST).all():
-            raise InputError("Every rating is in the test file too, so none is left to train on.")
-    if settings.folds > 1 and len(np.unique(parts[parts != TEST])) < settings.folds:
-        raise InputError(
-            f"{len(ratings):,} ratings are too few for {settings.folds} folds. Lower split.folds."
-        )
-    return parts
+    repeated = np.isin(identities, test.identities()) if test else None
+    shares = settings.without_test() if test else settings
+    for number, window in enumerate(split_rows(identities, times, shares, seed, settings.folds)):
+        if repeated is not None:
+            window = _hold_out(window, repeated, settings.folds)
+        if settings.folds > 1 and not (window.validation if number else window.train).any():
+            raise InputError(
+                f"{len(ratings):,} ratings are too few for {settings.folds} folds. Lower split.folds."
+            )
+        yield window
 
 
-def take_fold(ratings: Ratings, parts: np.ndarray, fold: int | None) -> tuple[Ratings, Ratings]:
-    """The training and the validation rows of a fold. Fold None holds nothing but the test rows out."""
-    held = np.zeros(len(parts), bool) if fold is None else parts == fold
-    return ratings.select(~held & (parts != TEST)), ratings.select(held)
-
-
-def list_folds(settings: RatingsSplit) -> dict[str, int | None]:
-    """The folds that each trial is fitted on, by label. The first gives the objective's curve."""
+def _hold_out(window: Window, repeated: np.ndarray, folds: int) -> Window:
+    if repeated.all():
+        raise InputError("Every rating is in the test file too, so none is left to train on.")
+    train, validation = window.train & ~repeated, window.validation & ~repeated
     return (
-        {"": 0}
-        if settings.folds == 1
-        else {"": None} | {f"fold {fold + 1}": fold for fold in range(settings.folds)}
+        Window(train, validation, repeated)
+        if folds > 1 or train.any()
+        else Window(validation, train, repeated)
     )
+
+
+def name_folds(settings: RatingsSplit) -> list[str]:
+    """Each trial is fitted on every window. The first gives the objective's curve."""
+    return ["", *(f"fold {number + 1}" for number in range(settings.folds))] if settings.folds > 1 else [""]
+
+
+def take_fold(ratings: Ratings, window: Window, *, center: bool) -> Fold:
+    train = ratings.select(window.train)
+    return Fold(train.centered() if center else train, ratings.select(window.validation))

@@ -1,109 +1,141 @@
 """One fit of a grid, and the fits that some settings ask for."""
 
-import math
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from fitmill.core.grid import name_candidate
-from fitmill.core.settings import Settings, expand_grid
+from fitmill.core.errors import InputError
+from fitmill.core.grid import expand_grid, name_candidate
+from fitmill.core.plugins import Plugin
+from fitmill.core.settings import Settings
+from fitmill.ratings.algorithms import BUILT_IN
+from fitmill.ratings.algorithms.base import Algorithm, IterativeAlgorithm
 from fitmill.ratings.data import Ratings
-from fitmill.ratings.settings import Algorithm, ModelSettings
+from fitmill.ratings.settings import ModelSettings
 
-FEW_RATINGS = 300_000
 BAYES_MOST_RATINGS = 12_000_000
 BAYES_MOST_IDS = 500_000
+_NUMBERS = ("factors", "learning_rate", "iterations", "regularization")
 
 
 class Trial(Settings):
-    """One number for everything but the iterations: one fit serves all of their counts."""
+    """One value for every setting but the iterations: one fit serves all of their counts."""
 
-    algorithm: Algorithm
-    factors: int
-    iterations: list[int]
-    learning_rate: float | Literal["auto"] | None = None
-    regularization: float | None = None
+    algorithm: str
+    settings: dict[str, Any]
+    iterations: list[int] = []  # noqa: RUF012 (pydantic copies defaults)
+    """Ascending. Empty for an algorithm that is fitted in one go."""
     center: bool = True
-    biases: bool = True
-    schedule: Literal["adaptive", "constant"] = "adaptive"
-    start_deviation: float | None = None
     early_stopping: int = 0
     seed: int = 0
-    varied: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
-    """The numbers that tell this trial from the others."""
+    varied: list[str] = []  # noqa: RUF012
+    """The settings that tell this trial from the others."""
+    plugin: Plugin | None = None
+    """The code of a user's own algorithm."""
 
     @property
     def name(self) -> str:
-        return name_candidate(self.algorithm, {key: getattr(self, key) for key in self.varied})
+        return name_candidate(self.algorithm, {key: self.settings[key] for key in self.varied})
 
-    def numbers(self) -> dict[str, Any]:
-        """What a cell's parameters are, but for the iterations."""
-        return self.model_dump(
-            include={"algorithm", "factors", "learning_rate", "regularization"}, exclude_none=True
+    def build(self) -> Algorithm:
+        kind = self.plugin.load() if self.plugin else BUILT_IN[self.algorithm]
+        return kind.parse(
+            self.settings | {"iterations": self.iterations[-1]} if self.iterations else self.settings
         )
 
+    def parameters(self) -> dict[str, Any]:
+        """A candidate's, but for its iterations."""
+        return {"algorithm": self.algorithm} | {
+            key: value for key, value in self.settings.items() if value is not None
+        }
+
     def stopped_at(self, iterations: int) -> "Trial":
-        return Trial.parse(self.model_dump() | {"iterations": [iterations], "early_stopping": 0})
+        return (
+            Trial.parse(dict(self) | {"iterations": [iterations], "early_stopping": 0})
+            if self.iterations
+            else self
+        )
 
 
-def _defaults(algorithm: Algorithm, settings: ModelSettings, train: Ratings) -> dict[str, list[Any]]:
-    """The numbers that an algorithm has. Plain gradients and penalties grow with the ratings' spread."""
-    unit = 2.0 ** round(math.log2(train.spread))  # Coarse, so that it stays put as the file grows.
-    users, adaptive = len(train.user_ids), settings.schedule == "adaptive"
-    als_penalty = round(min(0.12, max(0.04, 0.6 * math.sqrt((users + len(train.item_ids)) / len(train)))), 2)
-    defaults: dict[str, dict[str, list[Any]]] = {
-        "sgd": {
-            "factors": [64],
-            "learning_rate": [0.08, 0.15, 0.25] if adaptive else [0.005 / unit, 0.01 / unit, 0.02 / unit],
-            "regularization": [(0.07 if len(train) < FEW_RATINGS else 0.05) * unit],
-            "iterations": [5, 10, 20] if adaptive else [10, 20, 40],
-        },
-        "gd": {
-            "factors": [16],
-            "learning_rate": ["auto"],
-            "regularization": [12 * unit],
-            "iterations": [300],
-        },
-        "user_sgd": {
-            "factors": [16],
-            "learning_rate": [0.0001 / unit, 0.0003 / unit, 0.001 / unit],
-            "regularization": [12 * unit],
-            "iterations": [100 * users, 300 * users],
-        },
-        "als": {"factors": [31], "regularization": [als_penalty * unit], "iterations": [10]},
-        "bayes": {"factors": [23], "iterations": [200]},
-    }
-    return defaults[algorithm]
+@dataclass(frozen=True)
+class Plan:
+    trials: list[Trial]
+    notes: list[str]
+    """What a user should know about the choice."""
+    unused: list[str]
+    """The settings that were given, and that none of the algorithms has."""
 
 
 def plan_trials(
-    train: Ratings, settings: ModelSettings, seed: int, *, validated: bool
-) -> tuple[list[Trial], list[str]]:
-    """The fits to run on data of this size, and what a user should know about the choice."""
-    numbers, notes, users = settings.numbers(), [], len(train.user_ids)
-    algorithms: list[Algorithm] = ["sgd"] if settings.algorithm == "auto" else [settings.algorithm]
-    if settings.algorithm == "auto":
-        if numbers:
-            notes.append(f"bayes is left out because model.{next(iter(numbers))} is set, which asks for sgd.")
-        elif len(train) > BAYES_MOST_RATINGS or users + len(train.item_ids) > BAYES_MOST_IDS:
-            notes.append(
-                f"bayes is left out above {BAYES_MOST_RATINGS:,} ratings or {BAYES_MOST_IDS:,} users and "
-                "items, where it takes many minutes. --set model.algorithm=bayes runs it anyway."
-            )
-        else:
-            algorithms = ["sgd", "bayes"] if validated else ["bayes"]
-    shared = settings.model_dump(
-        include={"center", "biases", "schedule", "start_deviation", "early_stopping"}
-    )
+    train: Ratings, settings: ModelSettings, plugins: Mapping[str, Plugin], seed: int, *, validated: bool
+) -> Plan:
+    """The fits to run on data of this size."""
+    names, notes = list[str](), list[str]()
+    for name in settings.algorithm:
+        names += _expand_auto(train, settings, validated, notes) if name == "auto" else [name]
+    kinds = {name: plugins[name].load() if name in plugins else BUILT_IN[name] for name in names}
+    trials = [
+        trial
+        for name, kind in kinds.items()
+        for trial in _plan_algorithm(name, kind, plugins.get(name), train, settings, seed)
+    ]
+    unused = [key for key in settings.axes if not any(key in kind.model_fields for kind in kinds.values())]
+    if settings.early_stopping and not any(trial.iterations for trial in trials):
+        unused.append("early_stopping")
+    # A conf file from `fitmill init` spells out the defaults, which ask for nothing.
+    spelt_out = [key for key in unused if any(_is_default(kind, key, settings) for kind in BUILT_IN.values())]
+    notes += [f"{' and '.join(kinds)} has no use for model.{key}." for key in unused if key not in spelt_out]
+    return Plan(trials, notes, unused)
+
+
+def _is_default(kind: type[Algorithm], key: str, settings: ModelSettings) -> bool:
+    return key in kind.model_fields and [kind.model_fields[key].default] == settings.axes[key]
+
+
+def _expand_auto(train: Ratings, settings: ModelSettings, validated: bool, notes: list[str]) -> list[str]:
+    if numbers := [key for key in _NUMBERS if key in settings.axes]:
+        notes.append(f"bayes is left out because model.{numbers[0]} is set, which asks for sgd.")
+        return ["sgd"]
+    if len(train) > BAYES_MOST_RATINGS or len(train.user_ids) + len(train.item_ids) > BAYES_MOST_IDS:
+        notes.append(
+            f"bayes is left out above {BAYES_MOST_RATINGS:,} ratings or {BAYES_MOST_IDS:,} users and items, "
+            "where it takes many minutes. --set model.algorithm=bayes runs it anyway."
+        )
+        return ["sgd"]
+    return ["sgd", "bayes"] if validated else ["bayes"]
+
+
+def _plan_algorithm(
+    name: str,
+    kind: type[Algorithm],
+    plugin: Plugin | None,
+    train: Ratings,
+    settings: ModelSettings,
+    seed: int,
+) -> list[Trial]:
+    given = settings.axes_for(kind)
+    axes = kind.default_grid(train, given) | given
+    if missing := [
+        key for key, field in kind.model_fields.items() if field.is_required() and key not in axes
+    ]:
+        raise InputError(f"{name} has no default for {missing[0]}. Add --set model.{missing[0]}=VALUE.")
+    iterations = []
+    if issubclass(kind, IterativeAlgorithm):
+        iterations = sorted(set(axes.pop("iterations", [kind.model_fields["iterations"].default])))
+    varied = [key for key, values in axes.items() if len(values) > 1 or key == "learning_rate"]
     trials = []
-    for algorithm in algorithms:
-        axes = _defaults(algorithm, settings, train)
-        notes += [f"{algorithm} has no use for model.{key}." for key in numbers if key not in axes]
-        if "iterations" in numbers and "learning_rate" in axes:  # Whoever counts the passes expects one fit.
-            axes["learning_rate"] = [axes["learning_rate"][len(axes["learning_rate"]) // 2]]
-        axes = {key: numbers.get(key, default) for key, default in axes.items()}
-        iterations = sorted(set(axes.pop("iterations")))
-        varied = [key for key, values in axes.items() if len(values) > 1 or key == "learning_rate"]
-        trials += [
-            Trial(algorithm=algorithm, iterations=iterations, seed=seed, varied=varied, **shared, **values)
-            for values in expand_grid(axes)
-        ]
-    return trials, notes
+    for values in expand_grid(axes):
+        algorithm = kind.parse(values | {"iterations": iterations[-1]} if iterations else values)
+        trials.append(
+            Trial(
+                algorithm=name,
+                settings=algorithm.model_dump(mode="json", exclude={"iterations"} if iterations else None),
+                iterations=iterations,
+                center=settings.center,
+                early_stopping=settings.early_stopping,
+                seed=seed,
+                varied=varied,
+                plugin=plugin,
+            )
+        )
+    return trials

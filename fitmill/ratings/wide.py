@@ -71,7 +71,7 @@ def find_sheet(raw: RawTable, settings: DataSettings) -> Sheet:
     rows_are_users = _find_orientation(raw, settings, found, columns)
     id_column, title_column = _find_labels(raw, settings, found, others, profiles, rows_are_users)
     if left := _besides(raw.names, *columns, id_column, title_column, counter):
-        notes.append(f"Not read as ratings: {'column ' * (not raw.has_header)}{name_some(left, 12)}.")
+        notes.append(f"Not read as ratings: {'' if raw.has_header else 'column '}{name_some(left, 12)}.")
     column_ids = columns if raw.has_header else [str(number + 1) for number in range(len(columns))]
     return Sheet(rows_are_users, id_column, title_column, columns, column_ids, notes)
 

@@ -35,9 +35,11 @@ def sort_odd_rows(parsed: Parsed, names: list[str], separator: str, source: str,
             raise unclosed_quote(source, line)
         row = next(csv.reader([text], delimiter=separator), [])
         if is_note(row, len(names)) or (len(row) < len(names) and _TOTAL.fullmatch(row[0].strip())):
-            skipped += [line] * bool("".join(row).strip())
+            if "".join(row).strip():
+                skipped.append(line)
         elif not "".join(row[len(names) :]).strip() and (len(row) > len(names) or may_pad):
-            padded += [line] * (len(row) < len(names))
+            if len(row) < len(names):
+                padded.append(line)
             mended[line] = dict(zip(names, (cell or None for cell in row), strict=False))
         else:
             malformed.append((line, text.replace(UNIT_SEPARATOR, ", ")))

@@ -1,4 +1,4 @@
-"""Plain delimited text into cells: its first rows say where the table starts and how it is written."""
+"""Plain delimited text into a raw table: its first rows say where the table starts and how it is written."""
 
 import csv
 import itertools
@@ -29,10 +29,10 @@ SAMPLE_CELLS = 20_000
 
 class Request(NamedTuple):
     known: Collection[str]
-    """Folded column names, which mark the header."""
+    """Normalized column names, which mark the header."""
     choose: Choose = list
     partition_bytes: float = math.inf
-    """About how much of the file makes one piece."""
+    """About how much of the file makes one partition."""
 
 
 def check_width(columns: int, source: str) -> None:
@@ -60,9 +60,11 @@ def read_delimited(
     may_pad = not any(
         len(row) == len(names) and not row[-1].strip() for row in body if not is_note(row, len(names))
     )
-    notes = [
-        f"Columns with the same name are kept apart: {name_some(f'{name} (2)' for name in repeated)}."
-    ] * bool(repeated)
+    notes = []
+    if repeated:
+        notes.append(
+            f"Columns with the same name are kept apart: {name_some(f'{name} (2)' for name in repeated)}."
+        )
     titles = [number + 1 for number, row in enumerate(above) if "".join(row).strip()]
     for parsed in parse(
         path, Layout(separator, names, wanted), source, start.skipped, request.partition_bytes
@@ -78,6 +80,9 @@ def read_delimited(
             for name in (unnamed if start.header else names[1:][-1:])
             if name in wanted and _is_empty(rows.table[name])
         ]
+        cautions = []
+        if rows.padded:
+            cautions.append(f"Line {name_some(rows.padded)} ends early; the missing cells are read as blank.")
         yield RawTable(
             rows.table.drop_columns(empty),
             rows.lines,
@@ -88,8 +93,7 @@ def read_delimited(
             unread=unread,
             unnamed=[name for name in unnamed if name not in empty],
             notes=notes,
-            cautions=[f"Line {name_some(rows.padded)} ends early; the missing cells are read as blank."]
-            * bool(rows.padded),
+            cautions=cautions,
         )
         notes, titles = [], []
 

@@ -1,4 +1,4 @@
-"""The one reader of users' tables, for both pipelines and every command."""
+"""The one reader of users' tables, for every pipeline and every command."""
 
 import itertools
 import json
@@ -26,13 +26,13 @@ _SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons
 def read_raw_table(
     path: Path, settings: FileSettings, known: Collection[str], choose: Choose = list
 ) -> RawTable:
-    """Read a whole table in any supported form. `known` holds folded column names, which mark the header."""
+    """Read a whole table in any supported form. `known` holds normalized names, which mark the header."""
     (raw,) = read_partitions(path, settings, Request(known, choose))
     return raw
 
 
 def read_partitions(path: Path, settings: FileSettings, request: Request) -> Iterator[RawTable]:
-    """The table in consecutive pieces, of which only one is in memory at a time."""
+    """The table in consecutive partitions, of which only one is in memory at a time."""
     require_file(path)
     source, is_empty = path.name, True
     with tempfile.TemporaryDirectory(prefix="fitmill-") as folder:
@@ -42,13 +42,15 @@ def read_partitions(path: Path, settings: FileSettings, request: Request) -> Ite
         except PermissionError:
             raise InputError(f"You have no permission to read {path}.") from None
         if kind == "parquet":
-            pieces = _read_parquet(plain, source, request)
+            partitions = _read_parquet(plain, source, request)
         elif kind == "workbook":
             rows = write_rows(_workbook_rows(plain, source, settings.sheet), scratch / "sheet")
-            pieces = (replace(raw, decimal=".") for raw in read_delimited(*rows, source, settings, request))
+            partitions = (
+                replace(raw, decimal=".") for raw in read_delimited(*rows, source, settings, request)
+            )
         else:
-            pieces = _read_text(plain, scratch, source, settings, request)
-        for raw in pieces:
+            partitions = _read_text(plain, scratch, source, settings, request)
+        for raw in partitions:
             if len(raw) or raw.malformed:
                 is_empty = False
                 yield replace(raw, decimal=settings.decimal or raw.decimal, day_first=settings.day_first)
@@ -107,7 +109,8 @@ def _read_parquet(path: Path, source: str, request: Request) -> Iterator[RawTabl
                 pa.table, file.iter_batches(1 + int(rows * request.partition_bytes / size), columns=wanted)
             )
         for table in tables:
-            lines = np.arange(done + 1, (done := done + len(table)) + 1, dtype=np.int32)
+            lines = np.arange(done + 1, done + len(table) + 1, dtype=np.int32)
+            done += len(table)
             yield RawTable(
                 table.rename_columns(name_columns(table.column_names)[0]), lines, source, unread=unread
             )

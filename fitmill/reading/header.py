@@ -94,6 +94,7 @@ def name_columns(header: list[str]) -> tuple[list[str], list[str], list[str]]:
         while name in names:
             copies += 1
             name = f"{base} ({copies})"
-        repeated += [base] * (copies == 2)
+        if copies == 2:
+            repeated.append(base)
         names[name] = None
     return list(names), unnamed, repeated

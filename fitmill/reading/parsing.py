@@ -1,4 +1,4 @@
-"""The rows of plain delimited text, a piece at a time and with line numbers."""
+"""The rows of plain delimited text, a partition at a time and with line numbers."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +28,7 @@ def unclosed_quote(source: str, line: int) -> InputError:
 
 
 def parse(path: Path, layout: Layout, source: str, skipped: int, partition_bytes: float) -> Iterator[Parsed]:
-    """At least one piece, without the first `skipped` lines. A quoted cell of several lines counts as one."""
+    """At least one partition, without the first `skipped` lines. A cell of several lines counts as one."""
     tables, odd_rows, size, start, done = [], list[tuple[int, str]](), 0, 0, 0
     for block in read_blocks(path, layout, source):
         tables.append(block.table)

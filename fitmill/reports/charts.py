@@ -114,7 +114,7 @@ def draw_curves(curves: dict[str, pd.Series], title: str, x: str, y: str, *, mar
 
 @chart
 def draw_heat_map(table: pd.DataFrame, title: str) -> Axes:
-    """Lower is darker. A missing value is a cell that diverged."""
+    """Lower is darker. A missing value is a candidate that diverged."""
     axes = _axes(title, str(table.columns.name), str(table.index.name))
     values = table.to_numpy(float)
     shades = pd.Series(values.ravel()).rank(pct=True).to_numpy().reshape(values.shape)

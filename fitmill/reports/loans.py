@@ -1,11 +1,10 @@
 """The sections of a loan model's validation report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
-from fitmill.core.results import Evaluation, Leaderboard
-from fitmill.loans.data.lendingclub import AFTER_ISSUE
+from fitmill.core.results import Evaluation, Selection, split_curves
 from fitmill.reports.charts import draw_against_diagonal, draw_bars, draw_curves, draw_ranking
 from fitmill.reports.page import Section, grid_section, test_section
 from fitmill.reports.tables import label
@@ -19,14 +18,11 @@ LIMITS = (
 
 
 def build_sections(
-    leaderboard: Leaderboard,
-    curves: Sequence[pd.DataFrame],
-    names: Sequence[str],
+    selection: Selection,
     evaluation: Evaluation,
     tables: Mapping[str, pd.DataFrame],
     loss_given_default: float,
 ) -> list[Section]:
-    """`curves` and `names` are by trial."""
     binary = "bad_rate" in evaluation.metrics
     text = ""
     if binary:
@@ -45,19 +41,19 @@ def build_sections(
             "What approving every test loan with a probability up to the cut-off would have given. The "
             "loss rate is a share of the amount lent. It assumes that a bad loan loses "
             f"{loss_given_default:.0%} of its amount (loss_given_default), and counts no interest and no "
-            "costs. Without loan_amnt, all loans weigh alike.",
+            "costs. Without amounts, all loans weigh alike.",
         ),
     }
     return [
         test_section(evaluation, text),
         _ranking_section(tables),
         *(
-            Section(title, [note] * bool(note), tables[name].rename(columns=label))
+            Section(title, [note] if note else [], tables[name].rename(columns=label))
             for name, (title, note) in texts.items()
             if name in tables
         ),
         _importance_section(tables["importance"]),
-        grid_section(leaderboard, _grid_charts(leaderboard, curves, names)),
+        grid_section(selection.leaderboard, _grid_charts(selection)),
         Section("Limits", LIMITS),
     ]
 
@@ -96,17 +92,20 @@ def _importance_section(importance: pd.DataFrame) -> Section:
     if not len(importance):
         return Section("What the model uses", ["It uses no column: every loan gets the same score."])
     text = "Each column's share of the mean absolute SHAP contribution."
-    if importance["column"].isin(AFTER_ISSUE).any():
+    if later := list(importance["column"][importance["after_issue"]]):
         text += " Orange columns are known only after a loan is issued."
-    chart = draw_ranking(
-        importance.set_index("column")["importance"].head(20), "Importance", "share", AFTER_ISSUE
+    chart = draw_ranking(importance.set_index("column")["importance"].head(20), "Importance", "share", later)
+    return Section(
+        "What the model uses",
+        [text],
+        importance.drop(columns="after_issue"),
+        {"Importance": chart},
+        folded=True,
     )
-    return Section("What the model uses", [text], importance, {"Importance": chart}, folded=True)
 
 
-def _grid_charts(
-    leaderboard: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]
-) -> dict[str, str]:
+def _grid_charts(selection: Selection) -> dict[str, str]:
+    leaderboard, names, curves = selection.leaderboard, selection.trial_names, split_curves(selection)
     order = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates))
     metric = [name for name in curves[order[0]] if name.startswith("train_")][-1].removeprefix("train_")
     sets = [rows for rows in ("train", "validation") if f"{rows}_{metric}" in curves[order[0]]]

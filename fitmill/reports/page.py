@@ -12,7 +12,7 @@ import pandas as pd
 from fitmill.core.audit import RowAudit
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.core.settings import flatten
-from fitmill.reports.tables import audit_table, headline, label, leaderboard_table, show, test_table
+from fitmill.reports.tables import headline, label, leaderboard_table, show, test_table
 
 
 @dataclass
@@ -41,12 +41,12 @@ def grid_section(leaderboard: Leaderboard, charts: Mapping[str, str]) -> Section
         else "the lowest objective, as there are no validation rows"
     )
     return Section(
-        "The grid", [f"The winner is the cell with {rule}."], leaderboard_table(leaderboard), charts
+        "The grid", [f"The winner is the candidate with {rule}."], leaderboard_table(leaderboard), charts
     )
 
 
 def data_section(audit: RowAudit, title: str = "The data") -> Section:
-    return Section(title, audit.notes, audit_table(audit))
+    return Section(title, audit.notes, audit.to_frame())
 
 
 def render(

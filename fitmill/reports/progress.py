@@ -2,22 +2,14 @@
 
 import re
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-interrupted = threading.Event()
-"""Set when the run is being given up, so that fits on other threads stop too."""
-_bar: ContextVar[TaskID | None] = ContextVar("bar", default=None)
-
-
-class Interrupted(Exception):
-    """The run that this fit belongs to has been given up."""
+from fitmill.core.progress import Listener
 
 
 def printable(text: str) -> str:
@@ -55,24 +47,10 @@ def showing_bars() -> Iterator[None]:
 
 
 @contextmanager
-def step_bar(name: str) -> Iterator[None]:
+def step_bar(name: str) -> Iterator[Listener]:
+    """Gives what moves the bar."""
     bar = _bars().add_task(printable(name), total=None)
-    token = _bar.set(bar)
     try:
-        yield
+        yield lambda done, total: _bars().update(bar, completed=done, total=total)
     finally:
-        _bar.reset(token)
         _bars().remove_task(bar)
-
-
-def reporter(total: int) -> Callable[[int], None]:
-    """What a trainer tells its count of iterations to. It moves the current step's bar."""
-    bar = _bar.get()
-
-    def report(done: int) -> None:
-        if interrupted.is_set():
-            raise Interrupted
-        if bar is not None:
-            _bars().update(bar, completed=done, total=total)
-
-    return report

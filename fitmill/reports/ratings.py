@@ -1,11 +1,10 @@
 """The sections of a ratings report."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.core.results import Evaluation, Selection, split_curves
+from fitmill.ratings.factors import Factors
 from fitmill.ratings.model import RatingsModel
 from fitmill.reports.charts import draw_curves, draw_heat_map, draw_map
 from fitmill.reports.page import Section, grid_section, test_section
@@ -14,15 +13,9 @@ from fitmill.reports.tables import label, metrics_table
 MAP_POINTS = 1500
 
 
-def build_sections(
-    leaderboard: Leaderboard,
-    curves: Sequence[pd.DataFrame],
-    names: Sequence[str],
-    evaluation: Evaluation,
-    model: RatingsModel,
-) -> list[Section]:
-    """`curves` and `names` are by trial."""
-    cold = "A cold row has a user or an item without a training rating." * ("rmse_cold" in evaluation.metrics)
+def build_sections(selection: Selection, evaluation: Evaluation, model: RatingsModel) -> list[Section]:
+    has_cold = "rmse_cold" in evaluation.metrics
+    cold = "A cold row has a user or an item without a training rating." if has_cold else ""
     sections = [test_section(evaluation, cold)]
     if evaluation.lists:
         text = (
@@ -31,16 +24,16 @@ def build_sections(
             "list shows."
         )
         sections.append(Section("Top-10 lists", [text], metrics_table(evaluation.lists, "ranked by")))
-    sections.append(grid_section(leaderboard, _grid_charts(leaderboard, curves, names)))
-    if model.factors.items.vectors.shape[1] == 2:
-        sections.append(_map_section(model))
+    sections.append(grid_section(selection.leaderboard, _grid_charts(selection)))
+    if isinstance(model.predictor, Factors) and model.predictor.items.vectors.shape[1] == 2:
+        sections.append(_map_section(model, model.predictor))
     return sections
 
 
-def _grid_charts(
-    leaderboard: Leaderboard, curves: Sequence[pd.DataFrame], names: Sequence[str]
-) -> dict[str, str]:
-    order, charts = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates)), {}
+def _grid_charts(selection: Selection) -> dict[str, str]:
+    leaderboard, names, curves = selection.leaderboard, selection.trial_names, split_curves(selection)
+    order = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates))
+    charts = {}
     validated = leaderboard.metric in leaderboard.candidates[0].validation
     measure = f"validation {label(leaderboard.metric)}" if validated else "objective"
     for column, title, y in (
@@ -62,7 +55,7 @@ def _grid_charts(
             for candidate in leaderboard.candidates
         ]
     )
-    if "learning_rate" in candidates:
+    if {"learning_rate", "iterations"} <= set(candidates):
         rated = candidates.assign(rate=pd.to_numeric(candidates["learning_rate"], errors="coerce")).dropna(
             subset="rate"
         )
@@ -71,18 +64,17 @@ def _grid_charts(
             charts["Rate by iterations"] = draw_heat_map(
                 grid, f"{measure[0].upper()}{measure[1:]} by rate and iterations"
             )
-    by_rank = {
-        name: group.groupby("factors")["score"].min() for name, group in candidates.groupby("algorithm")
-    }
+    by_algorithm = candidates.groupby("algorithm") if "factors" in candidates else ()
+    by_rank = {name: group.groupby("factors")["score"].min() for name, group in by_algorithm}
     if lines := {name: errors for name, errors in by_rank.items() if len(errors) > 1}:
         charts["Error by rank"] = draw_curves(
-            lines, "The best cell at each rank", "rank", measure, marked=True
+            lines, "The best candidate at each rank", "rank", measure, marked=True
         )
     return charts
 
 
-def _map_section(model: RatingsModel) -> Section:
-    history, factors = model.history, model.factors
+def _map_section(model: RatingsModel, factors: Factors) -> Section:
+    history = model.history
     item_labels = pd.Series(history.item_ids, history.item_ids)
     if model.titles is not None:
         item_labels = model.titles.reindex(history.item_ids).fillna(item_labels)

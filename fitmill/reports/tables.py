@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fitmill.core.audit import RowAudit
+from fitmill.core.metrics import as_loss
 from fitmill.core.results import Evaluation, Leaderboard
 
 _NAMES = {
@@ -34,7 +34,7 @@ _SHOWN = (
     "brier",
     "error",
 )
-HIGHER_IS_BETTER = ("auc",)
+SHORT_METRICS = ("rmse", "mae", "r2", "poisson_deviance", "auc", "ks", "log_loss", "brier", "error")
 
 
 def label(name: str) -> str:
@@ -53,18 +53,10 @@ def show(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def audit_table(audit: RowAudit) -> pd.DataFrame:
-    rows = [
-        ("read", audit.read),
-        *((f"dropped: {reason}", count) for reason, count in audit.dropped.items()),
-    ]
-    return pd.DataFrame([*rows, ("kept", audit.kept)], columns=["rows", "count"])
-
-
 def leaderboard_table(leaderboard: Leaderboard) -> pd.DataFrame:
     table = pd.DataFrame(
         {
-            "cell": [candidate.name for candidate in leaderboard.candidates],
+            "candidate": [candidate.name for candidate in leaderboard.candidates],
             "objective": [candidate.objective for candidate in leaderboard.candidates],
         }
     )
@@ -99,14 +91,15 @@ def test_table(evaluation: Evaluation, names: tuple[str, ...] = _SHOWN) -> pd.Da
 
 def headline(evaluation: Evaluation) -> str:
     """One sentence: how the winner did, beside the best baseline."""
-    name, start = evaluation.headline_metric, f"{'LEAKY: ' * evaluation.leaky}{evaluation.winner.name}"
+    name = evaluation.headline_metric
+    start = f"LEAKY: {evaluation.winner.name}" if evaluation.leaky else evaluation.winner.name
     if name not in evaluation.metrics:
         why = "the test rows have one class" if evaluation.test_rows else "no rows were held out for a test"
         return f"{start} was chosen, but {why}, so nothing says how well it predicts."
-    value, sign = evaluation.metrics[name], -1 if name in HIGHER_IS_BETTER else 1
+    value = evaluation.metrics[name]
     sentence = f"{start} has {label(name)} {value:.4f} on {evaluation.test_rows:,} test rows"
     if others := {other: metrics[name] for other, metrics in evaluation.baselines.items() if name in metrics}:
-        best = min(others, key=lambda other: sign * others[other])
-        standing = "ahead of" if sign * value < sign * others[best] else "no better than"
+        best = min(others, key=lambda other: as_loss(name, others[other]))
+        standing = "ahead of" if as_loss(name, value) < as_loss(name, others[best]) else "no better than"
         sentence += f", {standing} the best baseline ({best}, {others[best]:.4f})"
     return f"{sentence}."

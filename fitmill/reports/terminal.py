@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.reports.progress import printable
-from fitmill.reports.tables import leaderboard_table, metrics_table, show, test_table
+from fitmill.reports.tables import SHORT_METRICS, leaderboard_table, metrics_table, show, test_table
 
 LEADERBOARD_ROWS = 30
 RICH_ROWS = 300
@@ -39,12 +39,10 @@ def print_table(table: pd.DataFrame, title: str = "") -> None:
 
 
 def print_training(leaderboard: Leaderboard, evaluation: Evaluation) -> None:
-    more = f" (the first {LEADERBOARD_ROWS} of {len(leaderboard.candidates)})" * (
-        len(leaderboard.candidates) > LEADERBOARD_ROWS
-    )
+    count = len(leaderboard.candidates)
+    more = f" (the first {LEADERBOARD_ROWS} of {count})" if count > LEADERBOARD_ROWS else ""
     print_table(leaderboard_table(leaderboard).head(LEADERBOARD_ROWS), f"Leaderboard{more}")
     if evaluation.metrics:
-        names = ("rmse", "mae", "r2", "poisson_deviance", "auc", "ks", "log_loss", "brier", "error")
-        print_table(test_table(evaluation, names), f"On {evaluation.test_rows:,} test rows")
+        print_table(test_table(evaluation, SHORT_METRICS), f"On {evaluation.test_rows:,} test rows")
     if evaluation.lists:
         print_table(metrics_table(evaluation.lists, "ranked by"), "Top-10 lists on the test rows")

@@ -1,6 +1,5 @@
 """Settings from a conf file and from `--set`."""
 
-import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
@@ -8,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fitmill.core.errors import InputError, suggest
+from fitmill.core.pipelines import AnySettings, Pipeline
+from fitmill.core.settings import merge, nest, parse_value
 from fitmill.storage.workspace import Workspace
 
 
@@ -18,7 +19,7 @@ def packaged_files() -> dict[str, Path]:
 def find_config(workspace: Workspace, pipeline: str, given: Path | None) -> Path | None:
     """The file itself, else one of that name in the workspace's conf/, else a recipe of that name.
 
-    With none given, the workspace's conf/ratings.toml or conf/loans.toml, if it is there.
+    With none given, the workspace's conf/PIPELINE.toml, if it is there.
     """
     if given is None:
         default = workspace.conf / f"{pipeline}.toml"
@@ -30,6 +31,14 @@ def find_config(workspace: Workspace, pipeline: str, given: Path | None) -> Path
     if found := next((path for path in (given, *by_name) if path and path.is_file()), None):
         return found
     raise InputError(f"There is no conf file {given}.{suggest(name, packaged_files())}")
+
+
+def load_settings(
+    workspace: Workspace, pipeline: Pipeline[AnySettings], config: Path | None, changes: Mapping[str, Any]
+) -> AnySettings:
+    """Defaults yield to the conf file, and that to `changes`."""
+    stored = read_config(find_config(workspace, pipeline.name, config))
+    return pipeline.settings.parse(merge(stored, nest(changes)))
 
 
 def read_config(path: Path | None) -> dict[str, Any]:
@@ -46,25 +55,5 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set seed=1.")
-        value = _parse_value(text)
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        values = merge(values, value)
+        values = merge(values, nest({key.strip(): parse_value(text)}))
     return values
-
-
-def _parse_value(text: str) -> Any:
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        # A shell strips the quotes from ["a", "b"].
-        words = re.fullmatch(r"\[([^\[\]\"']+)\]", text.strip())
-        return [_parse_value(word.strip()) for word in words[1].split(",")] if words else text
-
-
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], value) if both_tables else value
-    return merged

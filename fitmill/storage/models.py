@@ -1,108 +1,204 @@
-"""Saved models: JSON, NumPy arrays, Parquet and XGBoost's own format. Nothing is pickled."""
+"""What every model has, and how it is saved: JSON, NumPy arrays, Parquet and XGBoost's own format.
 
+Nothing is pickled.
+"""
+
+import os
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
-from fitmill.core.csr import Csr
+from fitmill.core.audit import RowAudit
+from fitmill.core.display import as_html, as_text
 from fitmill.core.errors import InputError
-from fitmill.ratings.factors import Factors, Side
-from fitmill.ratings.model import History, RatingsModel
-from fitmill.ratings.ranker import Ranker
+from fitmill.core.grid import Candidate
+from fitmill.core.pipelines import find_pipeline
+from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.storage.files import read_json, write_json
-from fitmill.storage.tables import read_ids, read_titles, write_ids, write_titles
 
-if TYPE_CHECKING:
-    from fitmill.loans.model import LoanModel
-
-FORMAT = 1
+FORMAT = 2
+DESCRIPTION = "model.json"
 
 
-def read_description(folder: Path) -> dict[str, Any]:
-    description = dict(read_json(folder / "model.json"))
-    if description["format"] > FORMAT:
-        raise InputError(
-            f"This model has format {description['format']}, from a newer fitmill. Upgrade to open it."
+@dataclass(frozen=True)
+class Provenance:
+    """How a model came to be."""
+
+    winner: str
+    leaderboard: Leaderboard
+    audit: RowAudit
+
+    def to_json(self) -> dict[str, Any]:
+        """Without the notes and the rejected rows, which quote users' data."""
+        return {
+            "winner": self.winner,
+            "metric": self.leaderboard.metric,
+            "candidates": list(map(asdict, self.leaderboard.candidates)),
+            "rows": {"read": self.audit.read, "dropped": self.audit.dropped},
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        candidates = [Candidate(**each) for each in stored["candidates"]]
+        return cls(stored["winner"], Leaderboard(candidates, stored["metric"]), RowAudit(**stored["rows"]))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model(ABC):
+    pipeline: ClassVar[str]
+    provenance: Provenance | None = field(default=None, kw_only=True)
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """What `model.json` calls it."""
+
+    @property
+    @abstractmethod
+    def uses(self) -> tuple[str, ...]:
+        """What it is asked for, such as `ratings` and `lists`. Promotion judges each."""
+
+    @abstractmethod
+    def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+        """The table that the command line would write for the rows of a served request."""
+
+    @abstractmethod
+    def _summary(self) -> dict[str, str]:
+        """A few lines on what is particular to it."""
+
+    @abstractmethod
+    def _write_parts(self, folder: Path) -> dict[str, Any]:
+        """Write its files, and give what belongs in `model.json`."""
+
+    @classmethod
+    @abstractmethod
+    def _read_parts(cls, folder: Path, description: dict[str, Any]) -> Self:
+        """From a folder of any format."""
+
+    def request_columns(self) -> dict[str, bool]:
+        """For a served model's signature: whether each column must come as text. Empty for no signature."""
+        return {}
+
+    def request_parameters(self) -> dict[str, int]:
+        return {}
+
+    def requirements(self) -> dict[str, str]:
+        """The versions of the libraries that a user's own code in it imports."""
+        return {}
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        """The candidates that it was chosen from, best first."""
+        return self.provenance.leaderboard.to_frame() if self.provenance else pd.DataFrame()
+
+    @property
+    def audit(self) -> RowAudit | None:
+        """The account of its rows: read, kept, and dropped by reason. Format 1 has none."""
+        return self.provenance.audit if self.provenance else None
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Into a new or empty folder, or over a model that was saved there. `fitmill.load` opens it."""
+        target = Path(folder).expanduser().resolve()
+        if any(place.is_file() for place in (target, *target.parents)):
+            raise InputError(f"{folder} is a file, or lies inside one. A model is saved as a folder.")
+        own = read_json(target / DESCRIPTION).get("files", []) if (target / DESCRIPTION).exists() else []
+        if others := set(_list_files(target)) - set(own):
+            raise InputError(f"{folder} holds {min(others)}, which saving would replace. Name a new folder.")
+        draft, earlier = (
+            target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.{end}") for end in ("draft", "old")
         )
-    return description
+        try:
+            self.write(draft)
+            if target.exists():
+                target.rename(earlier)  # Its arrays may be mapped into this very model.
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(earlier, ignore_errors=True)
+        return target
 
-
-def save_factors(folder: Path, factors: Factors) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, side in (("user", factors.users), ("item", factors.items)):
-        for part, array in vars(side).items():
-            if array is not None:
-                np.save(folder / f"{name}_{part}.npy", array)
-    write_json(
-        folder / "factors.json",
-        {"offset": factors.offset, "mean": factors.mean, "has_biases": factors.has_biases},
-    )
-
-
-def _load(folder: Path, name: str) -> np.ndarray:
-    """Mapped, so that a few predictions read a few rows; a write would stay in memory."""
-    return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c"))
-
-
-def load_factors(folder: Path) -> Factors:
-    def side(name: str) -> Side:
-        variances = (
-            _load(folder, f"{name}_variances") if (folder / f"{name}_variances.npy").exists() else None
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        description = {"format": FORMAT, "pipeline": self.pipeline, "kind": self.kind} | self._write_parts(
+            folder
         )
-        return Side(_load(folder, f"{name}_vectors"), _load(folder, f"{name}_biases"), variances)
+        if self.provenance:
+            description["provenance"] = self.provenance.to_json()
+        write_json(folder / DESCRIPTION, description | {"files": [*_list_files(folder), DESCRIPTION]})
 
-    return Factors(side("user"), side("item"), **read_json(folder / "factors.json"))
+    @staticmethod
+    def read(folder: Path) -> Any:
+        """The model of whichever pipeline the folder holds."""
+        try:
+            description = read_json(folder / DESCRIPTION)
+            if description["format"] > FORMAT:
+                raise InputError(
+                    f"This model has format {description['format']}, from a newer fitmill. Upgrade to open "
+                    "it."
+                )
+            model = find_pipeline(description["pipeline"]).model.load()._read_parts(folder, description)
+        except InputError:
+            raise
+        except (FileNotFoundError, KeyError, EOFError, ValueError) as error:
+            raise InputError(
+                f"{folder} is not a whole fitmill model: {type(error).__name__}: {error}"
+            ) from error
+        stored = description.get("provenance")
+        return replace(model, provenance=Provenance.from_json(stored)) if stored else model
 
+    def _describe(self) -> tuple[str, dict[str, str]]:
+        title, summary = f"A {self.pipeline} model", {"gives": " and ".join(self.uses)} | self._summary()
+        if origin := self.provenance:
+            title += f": {origin.winner}"
+            summary["rows"] = str(origin.audit)
+            board = origin.leaderboard
+            winner = next(each for each in board.candidates if each.name == origin.winner)
+            if board.metric in winner.validation:
+                score = winner.validation[board.metric]
+                summary["validation"] = f"{board.metric} {score:.4f}; candidates: {len(board.candidates)}"
+        return title, summary
 
-def save_ratings_model(folder: Path, model: RatingsModel) -> None:
-    history, ranker = model.history, model.ranker
-    save_factors(folder, model.factors)
-    write_ids(folder / "users.parquet", history.user_ids)
-    write_ids(folder / "items.parquet", history.item_ids)
-    write_titles(folder, model.titles)
-    arrays = {
-        "seen_starts": history.by_user.indptr,
-        "seen_items": history.by_user.indices,
-        "item_counts": history.item_counts,
-    }
-    if ranker and ranker.kind == "rating":
-        ranker = None  # It is made from the factors.
-    for name, array in (
-        arrays | ({"ranker_users": ranker.users, "ranker_items": ranker.items} if ranker else {})
-    ).items():
-        np.save(folder / f"{name}.npy", array)
-    about = {"scale": model.scale, "ranker": ranker and {"kind": ranker.kind, "penalty": ranker.penalty}}
-    write_json(folder / "model.json", {"format": FORMAT, "pipeline": "ratings"} | about)
+    def __repr__(self) -> str:
+        return as_text(*self._describe())
 
-
-def load_ratings_model(folder: Path) -> RatingsModel:
-    about = read_description(folder)
-    seen = Csr(_load(folder, "seen_starts"), _load(folder, "seen_items"), np.empty(0, np.float32))
-    history = History(
-        read_ids(folder / "users.parquet"),
-        read_ids(folder / "items.parquet"),
-        seen,
-        _load(folder, "item_counts"),
-    )
-    ranker = about["ranker"] and Ranker(
-        users=_load(folder, "ranker_users"), items=_load(folder, "ranker_items"), **about["ranker"]
-    )
-    return RatingsModel(history, load_factors(folder), tuple(about["scale"]), ranker, read_titles(folder))
-
-
-def save_loan_model(folder: Path, model: "LoanModel") -> None:
-    write_json(
-        folder / "model.json",
-        {"format": FORMAT, "pipeline": "loans", "card": model.card.model_dump(mode="json")},
-    )
-    (folder / "booster.ubj").write_bytes(model.booster.save_raw())
+    def _repr_html_(self) -> str:
+        return as_html(*self._describe(), {"Leaderboard": self.leaderboard} if self.provenance else {})
 
 
-def load_loan_model(folder: Path) -> "LoanModel":
-    import xgboost  # A second of imports that ratings do not need.
+@dataclass(frozen=True)
+class Twin:
+    """The model as it was tested. It stays with its run: the refitted model has seen every row, so next
+    week's model is compared with this one."""
 
-    from fitmill.loans.model import Card, LoanModel
+    model: Model
+    seen: np.ndarray
+    """The sorted identities of the rows that it trained on."""
 
-    card = Card.model_validate(read_description(folder)["card"])
-    return LoanModel(card, xgboost.Booster(model_file=bytearray((folder / "booster.ubj").read_bytes())))
+
+@dataclass(frozen=True)
+class Evaluated:
+    evaluation: Evaluation
+    twin: Twin
+    losses: np.ndarray
+    """On each test row."""
+    plain_losses: np.ndarray
+    """Of predicting the training rows' mean."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """For the report."""
+
+
+@dataclass(frozen=True)
+class Shipped:
+    model: Model
+    notes: list[str] = field(default_factory=list)
+
+
+def _list_files(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())

@@ -3,9 +3,13 @@
 import contextlib
 import os
 import socket
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import psutil
+
+from fitmill.storage.workspace import Workspace
 
 
 class Process(NamedTuple):
@@ -57,3 +61,22 @@ class Process(NamedTuple):
             for member in family:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     member.kill()
+
+
+@contextlib.contextmanager
+def lease(workspace: Workspace, kind: str) -> Iterator[None]:
+    """Mark this process as a user of the workspace. A mark that outlives its process shows a crash."""
+    mark = workspace.state("leases") / f"{Process.of()}.{kind}"
+    nested = mark.exists()
+    mark.touch()
+    try:
+        yield
+    finally:
+        if not nested:
+            mark.unlink(missing_ok=True)
+
+
+def list_leases(workspace: Workspace, kind: str = "*") -> dict[Path, Process]:
+    return {
+        mark: Process.parse(mark.stem) for mark in (workspace.root / ".fitmill" / "leases").glob(f"*.{kind}")
+    }

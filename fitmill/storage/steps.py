@@ -1,52 +1,30 @@
-"""The store of step outputs. A step is reused while its inputs, its settings and the code are unchanged."""
+"""The store of step outputs. A step is reused while its inputs, its settings and its code are unchanged."""
 
 import contextlib
-import hashlib
-import json
+import re
 import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
-import fitmill
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import map_threads
-from fitmill.core.settings import flatten
 from fitmill.reading.unpacking import require_file
-from fitmill.storage.files import read_json, write_json
+from fitmill.storage.files import digest_file, digest_value, read_json, write_json
 from fitmill.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pyarrow
+
+Result = TypeVar("Result")
 
 MANIFEST = "step.json"
 _HASHING = threading.Lock()
-_LIBRARIES = ("numpy", "pandas", "pyarrow", "numba", "xgboost", "scikit-learn")
-
-
-def digest_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def digest_value(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-@cache
-def digest_code() -> str:
-    """Of every source file and template of the package, and of the numerical libraries' versions."""
-    package = Path(fitmill.__file__).resolve().parent
-    # In a checkout, tasks/ stands beside the package, behind a link that rglob does not follow.
-    tasks = package / "tasks" if (package / "tasks").is_dir() else package.parent / "tasks"
-    sources = (
-        path for folder in (package, tasks) for path in folder.rglob("*") if path.suffix in (".py", ".html")
-    )
-    return digest_value(
-        [sorted({digest_file(path) for path in sources}), [version(name) for name in _LIBRARIES]]
-    )
 
 
 @dataclass(frozen=True)
@@ -90,10 +68,11 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Generic[Result]):
     """A small reference to a step's folder, which is what tasks hand to each other."""
 
     name: str
+    kind: type[Result]
     folder: Path
     digest: str
     """Of the folder's content."""
@@ -102,6 +81,17 @@ class Step:
     seconds: float
     work_seconds: float
     """How long the step took when it last ran."""
+
+    @property
+    def result(self) -> Result:
+        """A field is read from disk each time that it is asked for, so a step holds only what it uses."""
+        return cast(Result, _Fields(self.folder, self.kind))
+
+    def read(self) -> Result:
+        """The whole result at once."""
+        return self.kind(
+            **{field.name: getattr(self.result, field.name) for field in fields(cast(Any, self.kind))}
+        )
 
     def summary(self) -> dict[str, Any]:
         place = "/".join(self.folder.parts[-2:])
@@ -114,55 +104,95 @@ class Step:
         }
 
 
+class _Fields:
+    def __init__(self, folder: Path, kind: type) -> None:
+        self._folder, self._kind = folder, kind
+
+    def __getattr__(self, name: str) -> Any:
+        from fitmill.storage.results import read_field  # Hashing ahead needs no pandas.
+
+        return read_field(self._folder, self._kind, name)
+
+
+@dataclass(frozen=True)
+class StepKey:
+    """All that a step's result depends on."""
+
+    name: str
+    inputs: list[str]
+    """The digests of other steps and of users' files."""
+    settings: dict[str, Any]
+    code: str
+
+
 def run_step(
     workspace: Workspace,
-    kind: str,
-    name: str,
-    inputs: list[str],
-    settings: Mapping[str, Any],
-    produce: Callable[[Path], None],
+    shelf: str,
+    key: StepKey,
+    kind: type[Result],
+    produce: Callable[[Path], Result],
     *,
     force: bool = False,
-) -> Step:
-    """Reuse the step's folder if it is whole, or have `produce` fill a draft and publish that by a rename."""
+) -> Step[Result]:
+    """Reuse the step's folder if it is whole. Else store what `produce` gives, and publish it by a rename.
+
+    `produce` is told the draft folder, for files that other processes write.
+    """
+    from fitmill.storage.results import write_fields
+
     began = time.perf_counter()
-    recipe = {"name": name, "inputs": inputs, "settings": flatten(settings), "code": digest_code()}
-    folder = workspace.steps / kind / digest_value(recipe)[:24]
+    folder = workspace.steps / shelf / digest_value(asdict(key))[:24]
+    state: Literal["ran", "reused"]
     with workspace.lock(f"step-{folder.name}"):
-        manifest = None if force else _check(folder)
-        state: Literal["ran", "reused"] = "reused" if manifest else "ran"
-        why = (
-            "nothing has changed"
-            if manifest
-            else "asked for with --from"
-            if force
-            else _explain(folder, recipe)
-        )
-        if not manifest:
+        if not force and (manifest := _check(folder)):
+            state, why = "reused", "nothing has changed"
+        else:
+            state, why = "ran", "asked for with --from" if force else _explain(folder, key)
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
             try:
-                produce(draft)
-                manifest = recipe | {"files": _digest_files(draft), "seconds": time.perf_counter() - began}
+                write_fields(draft, kind, produce(draft))
+                manifest = asdict(key) | {
+                    "files": _digest_files(draft),
+                    "seconds": time.perf_counter() - began,
+                }
                 write_json(draft / MANIFEST, manifest)
                 shutil.rmtree(folder, ignore_errors=True)
                 draft.rename(folder)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     return Step(
-        name,
-        folder,
-        digest_value(manifest["files"]),
-        state,
-        why,
-        time.perf_counter() - began,
-        manifest["seconds"],
+        name=key.name,
+        kind=kind,
+        folder=folder,
+        digest=digest_value(manifest["files"]),
+        state=state,
+        why=why,
+        seconds=time.perf_counter() - began,
+        work_seconds=manifest["seconds"],
     )
 
 
+def store_table(workspace: Workspace, table: "pyarrow.Table", name: str) -> Path:
+    """A Python caller's table as a file among the steps, where a rerun finds it and `clean` can free it."""
+    from fitmill.storage.tables import write_table
+
+    shelf = workspace.steps / "tables"
+    shelf.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=shelf) as scratch:
+        draft = Path(scratch) / name
+        write_table(draft, table)
+        target = shelf / digest_file(draft)[:24] / name
+        target.parent.mkdir(exist_ok=True)
+        draft.replace(target)
+    return target
+
+
 def list_step_folders(workspace: Workspace) -> Iterator[Path]:
-    return (folder for folder in workspace.steps.glob("*/*") if folder.is_dir())
+    """Only what fitmill made, which it names by a digest."""
+    folders = workspace.steps.glob("*/*")
+    return (each for each in folders if each.is_dir() and re.fullmatch(r"[0-9a-f]{24}(\.draft)?", each.name))
 
 
 def _digest_files(folder: Path) -> dict[str, str]:
@@ -190,7 +220,7 @@ def _check(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def _explain(folder: Path, recipe: dict[str, Any]) -> str:
+def _explain(folder: Path, key: StepKey) -> str:
     """Why a step must run, from how it differs from the latest one of its name."""
     if folder.exists():
         return "its output was damaged"
@@ -198,11 +228,14 @@ def _explain(folder: Path, recipe: dict[str, Any]) -> str:
         folder.parent.glob("*/" + MANIFEST), key=lambda path: path.stat().st_mtime, reverse=True
     )
     manifests = (_read_manifest(path.parent) for path in siblings[:200])
-    last = next((manifest for manifest in manifests if manifest and manifest["name"] == recipe["name"]), None)
+    last = next((manifest for manifest in manifests if manifest and manifest["name"] == key.name), None)
     if not last:
         return "it has no result yet"
-    old, new = last["settings"], recipe["settings"]
-    reasons = ["its input changed"] * (last["inputs"] != recipe["inputs"])
-    if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+    old, new, reasons = last["settings"], key.settings, []
+    if last["inputs"] != key.inputs:
+        reasons.append("its input changed")
+    if changed := [setting for setting in old | new if old.get(setting) != new.get(setting)]:
         reasons.append(f"{name_some(changed, 3)} changed")
-    return " and ".join(reasons + ["the code changed"] * (last["code"] != recipe["code"]))
+    if last["code"] != key.code:
+        reasons.append("the code changed")
+    return " and ".join(reasons)

@@ -18,7 +18,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def locate(cls, given: Path | None = None) -> Self:
+    def locate(cls, given: str | os.PathLike[str] | None = None) -> Self:
         """The given folder, else that of `FITMILL_WORKSPACE`, else the current one."""
         root = Path(given or os.environ.get(VARIABLE) or ".").expanduser().resolve()
         if root.exists() and not root.is_dir():

@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow.entities import Run
 
 from fitmill.core.errors import InputError
-from fitmill.orchestration.daemons import list_leases
+from fitmill.storage.processes import list_leases
 from fitmill.storage.steps import list_step_folders
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import database
@@ -46,7 +46,8 @@ def plan_cleanup(workspace: Workspace, keep: int) -> list[Removal]:
     runs, registered = [], set[str]()
     if database.exists(workspace):
         close_dead_runs(workspace)
-        runs, versions = own_runs(workspace), database.connect(workspace).search_model_versions
+        runs = own_runs(workspace)
+        versions = database.connect(workspace).search_model_versions
         page = versions()
         while True:
             registered |= {version.run_id or "" for version in page}
@@ -64,7 +65,7 @@ def plan_cleanup(workspace: Workspace, keep: int) -> list[Removal]:
             }
         elif run.info.run_id not in registered:
             artifacts = Path(url2pathname(urlparse(run.info.artifact_uri).path))
-            paths = [artifacts.parent] * artifacts.is_relative_to(workspace.artifacts)
+            paths = [artifacts.parent] if artifacts.is_relative_to(workspace.artifacts) else []
             paths += [
                 record,
                 *workspace.outputs.glob(f"{run.data.params.get('name')}-{run.info.run_id[:8]}.*"),

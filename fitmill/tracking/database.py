@@ -1,7 +1,6 @@
 """Where MLflow keeps its records: the workspace's `mlflow.db`, or the server at `MLFLOW_TRACKING_URI`."""
 
 import contextlib
-import logging
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -9,16 +8,13 @@ from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from fitmill.orchestration.daemons import HOST, Daemon, Record
-from fitmill.orchestration.prefect_server import require_reachable
+from fitmill.core.environment import require_reachable
 from fitmill.storage.files import replacing
-from fitmill.storage.workspace import VARIABLE, Workspace
+from fitmill.storage.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-TRAINING_VIEW = "workflowType=machine_learning"
-"""Without this in a link, the UI opens on its pages for language models."""
 LOCATION_TAG = "fitmill.artifacts"
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -79,17 +75,20 @@ def may_have_open_runs(workspace: Workspace) -> bool:
         return bool(connection.execute("SELECT 1 FROM runs WHERE status = 'RUNNING'").fetchone())
 
 
-@cache
 def connect(workspace: Workspace) -> "MlflowClient":
     """A client for the workspace, whose database is made on first use."""
+    uri = team_uri()
+    return _connect(workspace, uri, "" if uri else workspace.identity())
+
+
+@cache
+def _connect(workspace: Workspace, uri: str | None, identity: str) -> "MlflowClient":
+    """A folder that was emptied has a new identity, and needs a new client."""
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # Its errors are raised as well as logged.
-    if uri := team_uri():
+    if uri:
         if is_served():
-            require_reachable(f"{uri.rstrip('/')}/health", "MLflow", "MLFLOW_TRACKING_URI")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+            require_reachable(uri, "MLflow", "MLFLOW_TRACKING_URI")
         return MlflowClient(uri)
     with workspace.lock("mlflow-database"):
         if not workspace.mlflow_database.exists():
@@ -110,30 +109,3 @@ def _create(workspace: Workspace) -> None:
         store = SqlAlchemyStore(_sqlite_uri(draft), artifact_root(workspace))
         store.set_experiment_tag("0", ExperimentTag(LOCATION_TAG, artifact_root(workspace)))
         store.engine.dispose()
-
-
-def ui_url(workspace: Workspace) -> str:
-    if is_served():
-        scheme, _, rest = str(team_uri()).rstrip("/").partition("://")
-        return f"{scheme}://{rest.rpartition('@')[2]}"  # Without a password that the address may hold.
-    return f"http://{HOST}:{Daemon(workspace, 'mlflow').port()}"
-
-
-def start_ui(workspace: Workspace) -> Record | None:
-    """Start MLflow's UI on the records, unless they are on a server that has its own."""
-    from mlflow.server import constants
-
-    client = connect(workspace)
-    if is_served():
-        return None
-    settings = {
-        VARIABLE: str(workspace.root),
-        constants.BACKEND_STORE_URI_ENV_VAR: client.tracking_uri,
-        constants.REGISTRY_STORE_URI_ENV_VAR: client.tracking_uri,
-        constants.ARTIFACT_ROOT_ENV_VAR: artifact_root(workspace),
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    return Daemon(workspace, "mlflow").start(
-        lambda port: (["fitmill.orchestration.serve", "mlflow", str(port)], os.environ | settings)
-    )[0]

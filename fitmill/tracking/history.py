@@ -58,7 +58,11 @@ def find_rerun(workspace: Workspace, start: str | None, *, even_finished: bool) 
         if run.info.status == "RUNNING":
             raise InputError(f"Run {run.info.run_id[:8]} is still running.")
         return run
-    runs = [run for run in own_runs(workspace) if run.info.status != "RUNNING"]
+    # An attempt under other settings has a run of its own, and stands for the earlier ones.
+    latest = {run.data.tags[tags.FLOW_RUN]: run for run in reversed(own_runs(workspace))}
+    runs = sorted(
+        (run for run in latest.values() if run.info.status != "RUNNING"), key=lambda run: -run.info.start_time
+    )
     if found := next((run for run in runs if run.info.status != "FINISHED" or even_finished), None):
         return found
     raise InputError("No run is unfinished. To repeat a finished one, give its id, or --from STEP.")
@@ -81,22 +85,23 @@ def list_runs(workspace: Workspace, most: int) -> pd.DataFrame:
     }
     rows = []
     for run in search_runs(connect(workspace), tags.IS_PARENT, most=most):
-        marks, metrics = run.data.tags, run.data.metrics
-        model = marks.get(tags.VERSION, "")
-        model += " champion" * (model in champions) + " LEAKY" * (
-            run.data.params.get("columns.leaky") == "true"
-        )
+        run_tags, metrics = run.data.tags, run.data.metrics
+        model = run_tags.get(tags.VERSION, "")
+        if model in champions:
+            model += " champion"
+        if run.data.params.get("columns.leaky") == "true":
+            model += " LEAKY"
         metric = next((name for name in ("auc", "rmse", "log_loss") if name in metrics), None)
         score = f"{metric} {metrics[metric]:.4f}" if metric else ""
         started = f"{datetime.fromtimestamp(run.info.start_time / 1000):%Y-%m-%d %H:%M}"
-        ending = marks.get(tags.ERROR) or marks.get(tags.VERDICT)
+        ending = run_tags.get(tags.ERROR) or run_tags.get(tags.VERDICT)
         rows.append(
             (
                 run.info.run_id,
                 started,
                 run.info.status.lower(),
-                marks.get(tags.DATA),
-                marks.get(tags.WINNER),
+                run_tags.get(tags.DATA),
+                run_tags.get(tags.WINNER),
                 score,
                 model.strip(),
                 ending,
@@ -110,12 +115,12 @@ def list_runs(workspace: Workspace, most: int) -> pd.DataFrame:
 def compare_runs(workspace: Workspace, starts: Sequence[str]) -> pd.DataFrame:
     """Everything about one run, or what differs between several in data, code, settings and results."""
 
-    def facts(run: Run) -> dict[tuple[str, str], str | None]:
-        marks = run.data.tags
+    def describe(run: Run) -> dict[tuple[str, str], str | None]:
+        run_tags = run.data.tags
         found = {
-            key: marks[tag][:12] if "digest" in key[1] else marks[tag]
+            key: run_tags[tag][:12] if "digest" in key[1] else run_tags[tag]
             for key, tag in _LINEAGE.items()
-            if marks.get(tag)
+            if run_tags.get(tag)
         }
         found |= {("setting", key): value for key, value in sorted(run.data.params.items())}
         found |= {
@@ -126,7 +131,7 @@ def compare_runs(workspace: Workspace, starts: Sequence[str]) -> pd.DataFrame:
         return found | {("result", "status"): run.info.status.lower()}
 
     runs = [find_run(workspace, start) for start in starts]
-    columns, order = [facts(run) for run in runs], ["data", "code", "setting", "result", "metric"]
+    columns, order = [describe(run) for run in runs], ["data", "code", "setting", "result", "metric"]
     keys = sorted(
         dict.fromkeys(key for column in columns for key in column), key=lambda key: order.index(key[0])
     )

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from importlib.metadata import version as installed_version
 from pathlib import Path
+from typing import Any, Literal
 
 import mlflow.pyfunc
 from mlflow import MlflowException
@@ -14,51 +15,50 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
-import fitmill
 from fitmill.core.errors import InputError
-from fitmill.storage.models import read_description
-from fitmill.storage.tables import read_ids
+from fitmill.core.pipelines import find_pipeline
+from fitmill.storage.models import Model
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.database import connect
 from fitmill.tracking.runs import TrackedRun
 from fitmill.tracking.versions import CHAMPION, Version, find_champion, list_versions
 
-_NEEDS = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "threadpoolctl")
-_PIPELINE_NEEDS = {"ratings": ("numba", "scipy"), "loans": ("xgboost", "numba")}
+_LIBRARIES = ("mlflow", "filelock", "numpy", "pandas", "pyarrow", "pydantic", "threadpoolctl")
 
 
-def _ratings_signature(folder: Path) -> ModelSignature:
-    """Ids may be numbers or text, unless reading them as numbers would change some, as it does `007`."""
-
-    def column(name: str) -> ColSpec:
-        fragile = read_ids(folder / f"{name}s.parquet").str.fullmatch(r"0\d+|\d+[.eE]\d+|\+\d+").any()
-        return ColSpec("string" if fragile else AnyType(), name, required=False)
-
-    inputs = Schema([column("user"), column("item"), ColSpec(AnyType(), "rating", required=False)])
-    return ModelSignature(inputs, params=ParamSchema([ParamSpec("n", "long", 10)]))
+def _signature(model: Model) -> ModelSignature | Literal[False]:
+    columns: list[Any] = [
+        ColSpec("string" if is_text else AnyType(), name, required=False)
+        for name, is_text in model.request_columns().items()
+    ]
+    parameters = [ParamSpec(name, "long", default) for name, default in model.request_parameters().items()]
+    return ModelSignature(Schema(columns), params=ParamSchema(parameters)) if columns else False
 
 
 def log_model(run: TrackedRun, folder: Path) -> None:
     """As a pyfunc of our own, which carries fitmill's code, since no index has it."""
-    pipeline = read_description(folder)["pipeline"]
+    model = Model.read(folder)
+    versions = {
+        name: installed_version(name) for name in (*_LIBRARIES, *find_pipeline(model.pipeline).libraries)
+    }
     # It warns of a missing input example, which would put users' rows into the model.
     with tempfile.TemporaryDirectory(prefix="fitmill-") as scratch, warnings.catch_warnings(action="ignore"):
         mlflow.pyfunc.save_model(
             str(Path(scratch) / "model"),
             loader_module="fitmill.tracking.serving",
             data_path=str(folder),
-            code_paths=[str(Path(fitmill.__file__).parent)],
+            code_paths=[str(Path(__file__).parents[1])],
             pip_requirements=[
-                f"{name}=={installed_version(name)}" for name in (*_NEEDS, *_PIPELINE_NEEDS[pipeline])
+                f"{name}=={version}" for name, version in (versions | model.requirements()).items()
             ],
-            signature=_ratings_signature(folder) if pipeline == "ratings" else False,
+            signature=_signature(model),
             uv_project_path=scratch,  # Or MLflow copies in the project files of the user's folder.
         )
         run.log_files(Path(scratch) / "model", "model")
 
 
-def add_version(run: TrackedRun, name: str, marks: Mapping[str, str]) -> Version:
+def add_version(run: TrackedRun, name: str, version_tags: Mapping[str, str]) -> Version:
     client = run.client
     try:
         client.create_registered_model(name, {tags.OURS: "true"})
@@ -66,9 +66,9 @@ def add_version(run: TrackedRun, name: str, marks: Mapping[str, str]) -> Version
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     source = f"{client.get_run(run.run_id).info.artifact_uri}/model"
-    made = client.create_model_version(name, source, run.run_id, dict(marks))
+    made = client.create_model_version(name, source, run.run_id, dict(version_tags))
     return Version(
-        name, int(made.version), run.run_id, source, made.creation_timestamp / 1000, [], dict(marks)
+        name, int(made.version), run.run_id, source, made.creation_timestamp / 1000, [], dict(version_tags)
     )
 
 

@@ -1,4 +1,4 @@
-"""A flow's MLflow run, with a child run for each cell of its grid."""
+"""A flow's MLflow run, with a child run for each candidate of its grid."""
 
 import getpass
 import json
@@ -87,23 +87,26 @@ class TrackedRun:
         workspace: Workspace,
         name: str,
         title: str,
-        marks: Mapping[str, str],
+        run_tags: Mapping[str, str],
         settings: Mapping[str, Any],
     ) -> Self:
         """A flow run's twin: that of its earlier attempts if the settings were the same, else a new one."""
-        client, experiment_id = connect(workspace), _experiment_id(workspace, name)
-        flow_run_id = marks[tags.FLOW_RUN]
-        marks = {**marks, tags.PROCESS: str(Process.of()), tags.WORKSPACE: workspace.identity()}
+        client = connect(workspace)
+        experiment_id = _experiment_id(workspace, name)
+        flow_run_id = run_tags[tags.FLOW_RUN]
+        run_tags = {**run_tags, tags.PROCESS: str(Process.of()), tags.WORKSPACE: workspace.identity()}
         texts = {key: _text(value) for key, value in settings.items()}
         for earlier in search_runs(client, f"tags.`{tags.FLOW_RUN}` = '{flow_run_id}'", [experiment_id]):
             if texts == earlier.data.params or not earlier.data.params:
                 run = cls(workspace, earlier.info.run_id, experiment_id)
-                run.log(texts, marks=marks | {tags.ERROR: ""})
+                run.log(texts, run_tags=run_tags | {tags.ERROR: ""})
                 client.update_run(run.run_id, "RUNNING")
                 return run
-        marks |= {"mlflow.user": getpass.getuser(), "mlflow.source.name": "fitmill"}
+        run_tags |= {"mlflow.user": getpass.getuser(), "mlflow.source.name": "fitmill"}
         run = cls(
-            workspace, client.create_run(experiment_id, tags=marks, run_name=title).info.run_id, experiment_id
+            workspace,
+            client.create_run(experiment_id, tags=run_tags, run_name=title).info.run_id,
+            experiment_id,
         )
         run.log(parameters=texts)
         return run
@@ -112,7 +115,7 @@ class TrackedRun:
         self,
         parameters: Mapping[str, Any] | None = None,
         metrics: Mapping[str, float] | None = None,
-        marks: Mapping[str, Any] | None = None,
+        run_tags: Mapping[str, Any] | None = None,
         curve: Sequence[Metric] = (),
     ) -> None:
         now = int(time.time() * 1000)
@@ -127,7 +130,7 @@ class TrackedRun:
                 ),
             ],
             [Param(_legal(name), _text(value)) for name, value in (parameters or {}).items()],
-            [RunTag(name, _text(value)) for name, value in (marks or {}).items()],
+            [RunTag(name, _text(value)) for name, value in (run_tags or {}).items()],
         )
 
     def log_sources(self, sources: Sequence[Source], context: str) -> None:
@@ -141,10 +144,12 @@ class TrackedRun:
         if datasets:
             self.client.log_inputs(self.run_id, datasets)
 
-    def describe(self, markdown: str, marks: Mapping[str, str]) -> None:
+    def describe(self, markdown: str, run_tags: Mapping[str, str]) -> None:
         """Set the description that the UI shows first, which ends with the link to the run's twin."""
         link = self.client.get_run(self.run_id).data.tags[tags.FLOW_RUN_URL]
-        self.log(marks={**marks, tags.DESCRIPTION: f"{markdown[:5000]}\n\n[This run in Prefect]({link})"})
+        self.log(
+            run_tags={**run_tags, tags.DESCRIPTION: f"{markdown[:5000]}\n\n[This run in Prefect]({link})"}
+        )
 
     def log_steps(self, steps: Sequence[Step]) -> None:
         self.client.log_dict(self.run_id, {"steps": [step.summary() for step in steps]}, "steps.json")
@@ -160,9 +165,9 @@ class TrackedRun:
         ranked: Sequence[Candidate],
         curves: Sequence[pd.DataFrame],
         digest: str,
-        marks: Mapping[str, str],
+        run_tags: Mapping[str, str],
     ) -> None:
-        """A child per cell, once: those of an earlier attempt stay if they are whole and of this grid."""
+        """A child per candidate, once: an earlier attempt's stay if they are whole and of this grid."""
         logged = set()
         for child in search_runs(
             self.client, f"tags.`mlflow.parentRunId` = '{self.run_id}'", [self.experiment_id]
@@ -177,7 +182,7 @@ class TrackedRun:
                     "mlflow.parentRunId": self.run_id,
                     tags.GRID: digest,
                     tags.NOTE: candidate.note,
-                    **marks,
+                    **run_tags,
                 }
                 own |= {
                     "winner": str(candidate is ranked[0]).lower(),
@@ -197,7 +202,7 @@ class TrackedRun:
 
     def close(self, status: str, error: str = "") -> None:
         if error:
-            self.log(marks={tags.ERROR: error})
+            self.log(run_tags={tags.ERROR: error})
             condition = f"tags.`mlflow.parentRunId` = '{self.run_id}' and attributes.status = 'RUNNING'"
             for child in list(search_runs(self.client, condition, [self.experiment_id])):
                 self.client.set_terminated(child.info.run_id, "KILLED")
@@ -209,7 +214,7 @@ def _legal(name: str) -> str:
 
 
 def _thin(curve: pd.DataFrame, last: int) -> list[Metric]:
-    """Finite points up to a cell's last iteration, spaced evenly on a log scale."""
+    """Finite points up to a candidate's last iteration, spaced evenly on a log scale."""
     now, points = int(time.time() * 1000), []
     iterations = curve["iteration"].to_numpy()
     for name in curve.columns.drop("iteration"):

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from fitmill.core.errors import InputError, name_some
+from fitmill.storage.models import Model
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.database import connect, exists, open_sqlite, team_uri
@@ -68,12 +70,13 @@ def list_versions(workspace: Workspace) -> list[Version]:
 
 def _ask_sqlite(workspace: Workspace) -> list[Version]:
     """Importing MLflow takes longer than all the rest of a prediction."""
-    marks, aliases = defaultdict[tuple, dict[str, str]](dict), defaultdict[tuple, list[str]](list)
+    version_tags = defaultdict[tuple, dict[str, str]](dict)
+    aliases = defaultdict[tuple, list[str]](list)
     with open_sqlite(workspace) as database:
         for name, number, key, value in database.execute(
             "SELECT name, version, key, value FROM model_version_tags"
         ):
-            marks[name, number][key] = value
+            version_tags[name, number][key] = value
         for name, number, alias in database.execute(
             "SELECT name, version, alias FROM registered_model_aliases"
         ):
@@ -82,7 +85,7 @@ def _ask_sqlite(workspace: Workspace) -> list[Version]:
             "SELECT name, version, run_id, source, creation_time / 1000.0 FROM model_versions "
             "WHERE current_stage != 'Deleted_Internal'"
         )
-        return [Version(*row, aliases[row[:2]], marks[row[:2]]) for row in rows]  # type: ignore[call-arg]
+        return [Version(*row, aliases[row[:2]], version_tags[row[:2]]) for row in rows]  # type: ignore[call-arg]
 
 
 def _ask_client(workspace: Workspace) -> Iterator[Version]:
@@ -140,26 +143,53 @@ def resolve(workspace: Workspace, pipeline: str, name: str, reference: str | Non
     own = [version for version in versions if version.name == name]
     if not own:
         raise InputError(f"There is no model named {name}. Choose one with --model: {name_some(names)}.")
-    if found := [
-        version for version in own if wanted in (str(version.number), f"v{version.number}", *version.aliases)
-    ]:
-        return found[0]
-    if wanted == "latest":
-        return own[-1]
-    if wanted == CHAMPION:
-        promote = (
-            ""
-            if own[-1].is_leaky
-            else f", or make it the champion with `fitmill promote {own[-1].run_id[:8]}`"
-        )
-        raise InputError(
-            f"{name} has no champion. {own[-1].tags.get(tags.VERDICT, '')} Use it with --model "
-            f"{own[-1].number}{promote}."
-        )
+    if found := _pick(own, wanted, "--model {}"):
+        return found
     raise InputError(
         f"--model {reference} is no run, version or alias of {name}, whose latest version is "
         f"{own[-1].number}."
     )
+
+
+def find_named(workspace: Workspace, reference: str) -> Version:
+    """Of any pipeline: a run id or its start, `NAME`, `NAME/3` or `NAME@alias`."""
+    versions = list_versions(workspace)
+    name, *rest = re.split("[@/]", reference, maxsplit=1)
+    if own := [version for version in versions if version.name == name]:
+        if found := _pick(own, rest[0] if rest else CHAMPION, f'load("{name}/{{}}")'):
+            return found
+        raise InputError(
+            f"{name} has no version or alias {rest[0]!r}. Its latest version is {own[-1].number}."
+        )
+    if found := find_by_run(versions, reference):
+        return found
+    names = dict.fromkeys(version.name for version in versions)
+    known = f"Its models are {name_some(names, 12)}." if names else "It has no model yet."
+    raise InputError(
+        f"{reference!r} is not a saved model's folder, nor a model or a run of {workspace.root}. {known}"
+    )
+
+
+def _pick(own: list[Version], wanted: str, usage: str) -> Version | None:
+    """Among one name's versions. `usage` shows how to ask for a number."""
+    for version in own:
+        if wanted in (str(version.number), f"v{version.number}", *version.aliases):
+            return version
+    latest = own[-1]
+    if wanted == CHAMPION:
+        promote = (
+            "" if latest.is_leaky else f", or make it the champion with `fitmill promote {latest.run_id[:8]}`"
+        )
+        verdict = latest.tags.get(tags.VERDICT, "")
+        raise InputError(
+            f"{latest.name} has no champion. {verdict} Use it with {usage.format(latest.number)}{promote}."
+        )
+    return latest if wanted == "latest" else None
+
+
+def load_version(workspace: Workspace, version: Version) -> Any:
+    with artifact_folder(workspace, version, MODEL_FILES) as folder:
+        return Model.read(folder)
 
 
 @contextmanager

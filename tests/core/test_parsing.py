@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from fitmill.core.dates import parse_dates
 from fitmill.core.numbers import parse_numbers
-from fitmill.core.raw import RawTable
 from fitmill.core.text import as_column, to_text
-from harness import message
+from harness import as_raw, message
 
 
 def column(*texts):
@@ -45,8 +44,8 @@ def test_blanks_are_told_from_unreadable_cells():
 
 
 def test_a_comma_with_two_readings_is_asked_about():
-    raw = RawTable.from_frame(pd.DataFrame({"amount": ["5", "1,234"]}))
-    assert "line 2" in (text := message(raw.numbers, "amount")) and "data.decimal" in text
+    raw = as_raw(pd.DataFrame({"amount": ["5", "1,234"]}))
+    assert "line 1" in (text := message(raw.numbers, "amount")) and "data.decimal" in text
 
 
 @given(st.lists(st.decimals(-(10**7), 10**7, places=2), min_size=1), st.sampled_from([".,", ",.", ", "]))
@@ -95,9 +94,7 @@ def test_plain_numbers_and_decorated_ones_share_a_column():
 def test_day_or_month_first_comes_from_the_column_or_is_asked_about():
     assert str(parse_dates(column("01/02/2024", "13/02/2024"), None)[0][0]).startswith("2024-02-01")
     assert str(parse_dates(column("01/02/2024", "02/13/2024"), None)[0][0]).startswith("2024-01-02")
-    assert "data.day_first" in message(
-        RawTable.from_frame(pd.DataFrame({"day": ["01/02/2024"]})).dates, "day"
-    )
+    assert "data.day_first" in message(as_raw(pd.DataFrame({"day": ["01/02/2024"]})).dates, "day")
 
 
 def test_an_id_is_the_same_text_however_it_arrives():

@@ -5,44 +5,38 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitmill.core.parallel import map_threads
-from fitmill.core.promotion import judge_challenger, judge_first, judge_size
+from fitmill.core.promotion import Comparison, judge_challenger, judge_first, judge_size
 from fitmill.core.settings import PromotionSettings, SplitSettings
-from fitmill.core.split import TEST, TRAIN, VALIDATION, assign_parts, hash_texts
+from fitmill.core.split import hash_texts, split_rows
 
 IDS = hash_texts(pd.Index(np.arange(20_000).astype(str)))
+
+
+def split(identities, times=None, seed=0):
+    (window,) = split_rows(identities, times, SplitSettings(), seed)
+    assert (window.train.astype(int) + window.validation + window.test == 1).all()
+    return window
 
 
 @given(st.integers(0, 2**31 - 1), st.integers(100, 20_000))
 def test_a_row_keeps_its_side_as_the_file_grows_and_is_reordered(seed, rows):
     some = np.random.default_rng(seed).permutation(len(IDS))[:rows]
-    whole = assign_parts(IDS, None, SplitSettings(), seed)
-    assert (assign_parts(IDS[some], None, SplitSettings(), seed) == whole[some]).all()
-    assert (whole == TEST).mean() == pytest.approx(0.2, abs=0.015)
-    assert (whole == VALIDATION).mean() == pytest.approx(0.08, abs=0.015)
+    whole, part = split(IDS, seed=seed), split(IDS[some], seed=seed)
+    assert (part.test == whole.test[some]).all() and (part.validation == whole.validation[some]).all()
+    assert whole.test.mean() == pytest.approx(0.2, abs=0.015) and whole.as_of is None
+    assert whole.validation.mean() == pytest.approx(0.08, abs=0.015)
 
 
 def test_the_hash_is_fixed_because_stored_champions_rely_on_it():
-    assert np.flatnonzero(assign_parts(IDS[:40], None, SplitSettings(), 0) == TEST).tolist() == [
-        0,
-        4,
-        10,
-        12,
-        20,
-        21,
-        24,
-        26,
-        31,
-        32,
-        34,
-    ]
+    assert np.flatnonzero(split(IDS[:40]).test).tolist() == [0, 4, 10, 12, 20, 21, 24, 26, 31, 32, 34]
 
 
-def test_a_time_split_keeps_each_time_on_one_side():
+def test_a_time_split_keeps_each_time_on_one_side_and_says_when_it_stands():
     times = np.append(np.repeat(np.arange(20.0), 999), np.full(20, np.nan))
-    parts = assign_parts(IDS, times, SplitSettings(), 0)
-    assert np.nanmax(times[parts == TRAIN]) < times[parts == VALIDATION].min()
-    assert times[parts == VALIDATION].max() < times[parts == TEST].min() == 16
-    assert (parts[-20:] == TRAIN).all()
+    window = split(IDS, times)
+    assert np.nanmax(times[window.train]) < times[window.validation].min()
+    assert times[window.validation].max() < times[window.test].min() == window.as_of == 16
+    assert window.train[-20:].all()
 
 
 @pytest.mark.parametrize(
@@ -57,8 +51,29 @@ def test_a_time_split_keeps_each_time_on_one_side():
 )
 def test_a_challenger_is_judged_with_an_interval(shift, noise, rows, promote, words):
     jitter = np.random.default_rng(0).normal(0, noise, rows)
-    verdict = judge_challenger(1 + shift + jitter - jitter.mean(), np.ones(rows), "loss", PromotionSettings())
+    verdict = judge_challenger(
+        [Comparison("ratings", "loss", 1 + shift + jitter - jitter.mean(), np.ones(rows))],
+        PromotionSettings(),
+    )
     assert verdict.promote == promote and words in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("shift", "noise", "users", "promote"),
+    [
+        (-0.3, 0.1, 500, False),
+        (0.3, 0.1, 500, True),
+        (-0.01, 0.01, 500, True),
+        (-0.1, 2, 500, True),
+        (-0.5, 0, 5, True),
+    ],
+)
+def test_another_use_holds_a_model_back_only_if_it_is_shown_to_be_worse(shift, noise, users, promote):
+    jitter = np.random.default_rng(0).normal(0, noise, users)
+    better = Comparison("ratings", "squared error", np.full(100, 0.9), np.ones(100))
+    lists = Comparison("lists", "nDCG", 1 + shift + jitter - jitter.mean(), np.ones(users))
+    verdict = judge_challenger([better, lists], PromotionSettings())
+    assert verdict.promote == promote and ("its lists are worse" in verdict.reason) != promote
 
 
 def test_a_first_champion_must_beat_its_baseline_and_data_must_not_shrink():

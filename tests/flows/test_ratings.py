@@ -211,7 +211,7 @@ def test_a_step_runs_again_only_when_something_has_changed(shared):
         shared.json("ratings", "recommend", "--user", "7", "--model", again["run_id"])["model"]["name"]
         == "weekly"
     )
-    cut = shared.root / "data/steps" / first["steps"][1]["folder"] / "ratings.parquet"
+    cut = shared.root / "data/steps" / first["steps"][1]["folder"] / "ratings/ratings.parquet"
     cut.write_bytes(cut.read_bytes()[:100])
     assert ran(train()) == ["clean"]
     assert ran(shared.json("rerun", first["run_id"][:8], "--from", "refit")) == ["refit", "report"]

@@ -89,7 +89,9 @@ def test_partitioned_loans_on_a_local_cluster(shared):
     loans = generate_loans(80_000)
     data = shared.save("many.csv", loans.iloc[[*range(len(loans)), *range(100)]])
     result = compare_with_one_machine(shared, data, {"run__piece_mib": 4, "run__sample_rows": 20_000})
-    assert len(list((shared.root / "data/steps" / result["steps"][1]["folder"]).glob("pieces/*"))) > 2
+    assert (
+        len(list((shared.root / "data/steps" / result["steps"][1]["folder"]).glob("loans/partitions/*"))) > 2
+    )
     assert result["rows"]["dropped"] == {"an earlier state of the same loan": 100}
 
 

@@ -4,7 +4,7 @@ import pytest
 import xgboost
 from sklearn import metrics as reference
 
-from fitmill.core.raw import RawTable
+from fitmill import load
 from fitmill.loans import fit, score
 from fitmill.loans.boosting import matrix, shapley, training
 from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
@@ -12,13 +12,13 @@ from fitmill.loans.boosting.device import cuda_works
 from fitmill.loans.boosting.reasons import contributions, origins
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data import lendingclub
+from fitmill.loans.data.loans import Rows
 from fitmill.loans.evaluation.metrics import measure
 from fitmill.loans.evaluation.tables import build_tables
 from fitmill.loans.sample import generate_loans
-from fitmill.loans.scoring import monitor_file, prepare_file, score_file
+from fitmill.loans.scoring import monitor_table, prepare_applicants, score_table
 from fitmill.loans.settings import LoanFileSettings
-from fitmill.storage.models import load_loan_model, save_loan_model
-from harness import message
+from harness import as_raw, message
 
 LOANS, NEW = generate_loans(5000), generate_loans(3000, seed=1)
 BAD = (NEW["loan_status"] == "Charged Off").to_numpy()
@@ -45,13 +45,9 @@ def test_it_beats_the_lenders_grade_and_is_calibrated(model):
 
 
 def test_one_row_with_reversed_columns_equals_the_batch_and_a_missing_column_is_named(model):
-    pd.testing.assert_frame_equal(
-        score(model, NEW.iloc[7:8, ::-1]), score(model, NEW)[7:8].reset_index(drop=True)
-    )
+    pd.testing.assert_frame_equal(score(model, NEW.iloc[7:8, ::-1]), score(model, NEW)[7:8])
     assert "annual_inc" in message(score, model, NEW.drop(columns="annual_inc"))
-    absent = score_file(
-        model, RawTable.from_frame(NEW.drop(columns="dti")), LoanFileSettings(absent=["dti"])
-    )[0]
+    absent = score_table(model, as_raw(NEW.drop(columns="dti")), LoanFileSettings(absent=["dti"]))[0]
     pd.testing.assert_frame_equal(absent, score(model, NEW.assign(dti=np.nan)))
 
 
@@ -65,10 +61,10 @@ def test_the_shortcuts_for_many_rows_leave_the_model_as_it_is(monkeypatch):
     fitted = fit(LOANS, **plain)
     np.testing.assert_allclose(score(fitted, NEW)["probability"], expected, atol=1e-5)
 
-    rows = training.Rows(prepare_file(fitted, RawTable.from_frame(NEW), LoanFileSettings()).coded, BAD)
+    rows = Rows(prepare_applicants(fitted, as_raw(NEW), LoanFileSettings()).coded, BAD)
     parameters = {"objective": "binary:logistic", "device": "cpu", "eta": 0.5}
     trial = Trial(name="", parameters=parameters, rounds=[12, 300], early_stopping=20)
-    halves = (training.Rows(rows.coded[half], BAD[half]) for half in (np.s_[:1500], np.s_[1500:]))
+    halves = (Rows(rows.coded[half], BAD[half]) for half in (np.s_[:1500], np.s_[1500:]))
     result = training.run_trial(next(halves), fitted.card.encoder, trial, next(halves))
     assert result.curve["iteration"].tolist()[:8] == [1, 2, 3, 4, 5, 10, 12, 15]
     best = result.curve["iteration"][result.curve["validation_logloss"].idxmin()]
@@ -85,9 +81,7 @@ def test_after_issue_columns_change_nothing(model):
 
 
 def test_an_unseen_category_is_blank_and_counted(model):
-    table, notes = score_file(
-        model, RawTable.from_frame(NEW[:5].assign(home_ownership="ANY")), LoanFileSettings()
-    )
+    table, notes = score_table(model, as_raw(NEW[:5].assign(home_ownership="ANY")), LoanFileSettings())
     pd.testing.assert_frame_equal(table, score(model, NEW[:5].assign(home_ownership=None)))
     assert "home_ownership" in notes[0] and "ANY (5)" in notes[0]
 
@@ -95,7 +89,7 @@ def test_an_unseen_category_is_blank_and_counted(model):
 def test_an_unreadable_row_keeps_its_place_and_gets_no_score(model):
     table = score(model, NEW[:100].assign(dti=["high", *NEW["dti"][1:100]]))
     assert table["probability"].isna().tolist() == [True] + [False] * 99 and "dti" in table["reasons"][0]
-    assert "line 1" in message(score, model, NEW[:1].assign(dti="high"))
+    assert "row 0" in message(score, model, NEW[:1].assign(dti="high"))
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "dart", "gblinear"])
@@ -106,8 +100,8 @@ def test_zero_and_blank_are_distinct_on_every_path(booster, tmp_path):
         xgboost={"booster": booster},
         **QUICK,
     )
-    save_loan_model(tmp_path, fitted)
-    for each in (fitted, load_loan_model(tmp_path)):
+    fitted.save(tmp_path)
+    for each in (fitted, load(tmp_path)):
         zero, blank = score(each, NEW.iloc[[0, 0]].assign(delinq_2yrs=[0, np.nan]))["probability"]
         assert blank > 1.5 * zero
 
@@ -122,8 +116,8 @@ def test_a_weight_on_bad_loans_does_not_inflate_probabilities(share):
 
 def test_early_stopping_leaves_only_the_best_trees(tmp_path):
     stopped = fit(LOANS, xgboost={"eta": 0.5}, rounds=500, early_stopping=10)
-    save_loan_model(tmp_path, stopped)
-    trees = load_loan_model(tmp_path).booster.num_boosted_rounds()
+    stopped.save(tmp_path)
+    trees = load(tmp_path).booster.num_boosted_rounds()
     assert trees < 100
     pd.testing.assert_frame_equal(
         score(stopped, NEW), score(fit(LOANS, xgboost={"eta": 0.5}, rounds=trees, early_stopping=0), NEW)
@@ -147,7 +141,7 @@ def test_early_stopping_leaves_only_the_best_trees(tmp_path):
 def test_xgboosts_options_work_and_reasons_add_up_to_the_margin(parameters):
     fitted = fit(LOANS, xgboost=parameters, **QUICK)
     assert auc(fitted) > GRADE_AUC
-    coded = prepare_file(fitted, RawTable.from_frame(NEW), LoanFileSettings()).coded
+    coded = prepare_applicants(fitted, as_raw(NEW), LoanFileSettings()).coded
     probabilities = fitted.predict_coded(coded)
     logits = np.log(probabilities / (1 - probabilities))
     assert (
@@ -160,7 +154,7 @@ def test_xgboosts_options_work_and_reasons_add_up_to_the_margin(parameters):
 
 def test_reasons_are_the_files_columns_and_match_xgboosts_shap(model):
     coded, (names, positions) = (
-        prepare_file(model, RawTable.from_frame(NEW), LoanFileSettings()).coded,
+        prepare_applicants(model, as_raw(NEW), LoanFileSettings()).coded,
         origins(model),
     )
     theirs = model.booster.predict(xgboost.DMatrix(model.card.encoder.expand(coded)), pred_contribs=True)[
@@ -178,9 +172,7 @@ def test_reasons_are_the_files_columns_and_match_xgboosts_shap(model):
 )
 def test_shap_tables_equal_xgboosts_contributions(parameters):
     fitted = fit(LOANS, xgboost=parameters, rounds=30, early_stopping=0)
-    matrix = fitted.card.encoder.expand(
-        prepare_file(fitted, RawTable.from_frame(NEW), LoanFileSettings()).coded
-    )
+    matrix = fitted.card.encoder.expand(prepare_applicants(fitted, as_raw(NEW), LoanFileSettings()).coded)
     matrix[np.random.default_rng(0).random(matrix.shape) < 0.1] = np.nan
     ours = shapley.contribute(shapley.build_tables(fitted.booster), matrix, np.arange(matrix.shape[1]))
     np.testing.assert_allclose(
@@ -194,7 +186,7 @@ def test_shap_tables_equal_xgboosts_contributions(parameters):
 def test_many_loans_get_the_reasons_that_few_do(parameters):
     fitted = fit(LOANS, xgboost=parameters, rounds=12)
     assert (
-        score(fitted, pd.concat([NEW, NEW]))["reasons"][: len(NEW)] == score(fitted, NEW)["reasons"]
+        score(fitted, pd.concat([NEW, NEW]))["reasons"].iloc[: len(NEW)] == score(fitted, NEW)["reasons"]
     ).mean() > 0.999
 
 
@@ -246,15 +238,15 @@ def test_cuda_without_a_gpu_is_an_error():
 
 @pytest.mark.skipif(not cuda_works(), reason="no GPU")
 def test_the_gpu_agrees_with_the_cpu_and_its_model_scores_on_a_cpu(tmp_path):
-    save_loan_model(tmp_path, fit(LOANS, device="cuda"))
-    loaded = load_loan_model(tmp_path)
+    fit(LOANS, device="cuda").save(tmp_path)
+    loaded = load(tmp_path)
     assert '"device":"cpu"' in loaded.booster.save_config()
     assert auc(loaded) == pytest.approx(auc(fit(LOANS, device="cpu")), abs=0.01)
 
 
 def test_monitoring_tells_drift_from_chance(model):
     def monitor(frame):
-        drift = monitor_file(model, RawTable.from_frame(frame), LoanFileSettings())
+        drift = monitor_table(model, as_raw(frame), LoanFileSettings())
         return drift, drift.features.set_index("feature")["status"]
 
     assert monitor(LOANS)[0].score_psi == pytest.approx(0, abs=1e-9)
@@ -303,7 +295,7 @@ def test_calibration_recovers_a_known_slope_and_intercept():
 
 def test_the_cutoff_table_by_hand(model):
     metadata = pd.DataFrame(
-        {"label": [0.0] * 7 + [1, 0, 1], "amount": [100.0] * 9 + [300], "issued": 500.0, "term": 36.0}
+        {"label": [0.0] * 7 + [1, 0, 1], "amount": [100.0] * 9 + [300], "time": 500.0, "term": 36.0}
     )
     tables = build_tables(np.arange(1, 11) / 20, metadata, model.card.target, 0.5)
     assert tables["cutoffs"].iloc[[7, 9], 1:].to_numpy() == pytest.approx(

@@ -1,27 +1,33 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from fitmill.core.parallel import batches
 from fitmill.core.raw import RawTable
-from fitmill.core.split import TEST, TRAIN, VALIDATION
 from fitmill.loans import fit
 from fitmill.loans.data import cleaning, columns, lendingclub
 from fitmill.loans.data.encoder import Encoder
-from fitmill.loans.data.splitting import split_loans
+from fitmill.loans.data.loans import Loans, store_partition
+from fitmill.loans.data.splitting import describe_split, split_loans
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.settings import LoansSettings
 from fitmill.reading.files import read_raw_table
-from harness import message
+from harness import as_raw, message
 
 LOANS = generate_loans(2000)
 
 
 def clean(*frames, test=None, **options):
     settings = LoansSettings.parse(options)
-    files = [frame if isinstance(frame, RawTable) else RawTable.from_frame(frame) for frame in frames]
-    return cleaning.clean(
-        files, settings.task, settings.label, settings.columns, settings.data.max_rejected, test
-    )
+    files = [frame if isinstance(frame, RawTable) else as_raw(frame) for frame in frames]
+    return cleaning.clean_tables(files, settings.cleaning(), test)
+
+
+def left_out(cleaned):
+    unused = cleaned.columns[~cleaned.columns["used"]]
+    return dict(zip(unused["column"], unused["why"], strict=True))
 
 
 def other_lender(rows=1000):
@@ -50,7 +56,7 @@ def other_lender(rows=1000):
     ],
 )
 def test_lendingclubs_spellings(column, texts, values):
-    features = clean(LOANS[:3].assign(issue_d="Jan-2012", **{column: texts})).loans.features
+    features = clean(LOANS[:3].assign(issue_d="Jan-2012", **{column: texts})).loans.features()
     np.testing.assert_allclose(features[column], values, rtol=1e-6)
 
 
@@ -60,9 +66,9 @@ def test_only_columns_known_at_application_are_used():
     assert len(lendingclub.AFTER_ISSUE) == 38 and not set(lendingclub.AFTER_ISSUE) & set(
         lendingclub.AT_APPLICATION
     )
-    assert {*later, "novelty", "zip_code", "id", "issue_d", "loan_status"} <= set(cleaned.choice.left_out)
-    assert {"acc_now_delinq", "grade"} <= set(cleaned.loans.features)
-    without = clean(LOANS, columns={"lender_model": False}).loans.features
+    assert {*later, "novelty", "zip_code", "id", "issue_d", "loan_status"} <= set(left_out(cleaned))
+    assert {"acc_now_delinq", "grade"} <= set(cleaned.loans.features())
+    without = clean(LOANS, columns={"lender_model": False}).loans.features()
     assert not {*lendingclub.LENDER_MODEL, "installment_to_income"} & set(without)
     assert "after" in message(clean, LOANS, columns={"include": ["recoveries"]})
 
@@ -101,23 +107,49 @@ def test_look_alike_rows_without_ids_are_one_loan_only_across_files():
 def test_row_numbers_are_not_taken_for_the_same_loans():
     first, second = LOANS[:500].assign(id=range(500)), LOANS[500:1000].assign(id=range(500))
     assert "columns.id" in message(clean, first, second)
-    assert "columns.id" in message(clean, first, test=RawTable.from_frame(second))
+    assert "columns.id" in message(clean, first, test=as_raw(second))
     assert clean(first, second, columns={"id": ""}).audit.kept == 1000
 
 
 def test_loans_of_a_test_file_never_train():
-    cleaned = clean(LOANS, test=RawTable.from_frame(LOANS[1500:]))
-    parts, _ = split_loans(cleaned.loans.metadata, "binary", LoansSettings().split, 0)
-    assert cleaned.audit.dropped == {"in the test file too": 500} and np.flatnonzero(
-        parts == TEST
-    ).tolist() == list(range(1500, 2000))
+    cleaned = clean(LOANS, test=as_raw(LOANS[1500:]))
+    (window,) = split_loans(cleaned.loans, LoansSettings().split, 0)
+    assert cleaned.audit.dropped == {"in the test file too": 500}
+    assert np.flatnonzero(window.test).tolist() == list(range(1500, 2000)) and not window.known[1500:].any()
 
 
 def test_the_default_split_is_out_of_time():
-    metadata = clean(LOANS).loans.metadata
-    parts, note = split_loans(metadata, "binary", LoansSettings().split, 0)
-    train, validation, test = (metadata["issued"][parts == part] for part in (TRAIN, VALIDATION, TEST))
-    assert train.max() < validation.min() <= validation.max() < test.min() and "issue date" in note
+    loans, settings = clean(LOANS).loans, LoansSettings().split
+    (window,) = split_loans(loans, settings, 0)
+    train, validation, test = (
+        loans.metadata["time"][rows] for rows in (window.train, window.validation, window.test)
+    )
+    assert train.max() < validation.min() <= validation.max() < test.min() == window.as_of
+    assert "issue date" in describe_split(loans, window, settings)
+
+
+def test_columns_have_roles_and_a_lender_a_profile():
+    schema = clean(LOANS).loans.schema
+    assert schema.lender == "lendingclub" and schema.roles == {"id": "id", **lendingclub.ROLES}
+    own = other_lender().assign(lent=np.arange(1000) % 7 + 1)
+    loans = clean(own, label={"column": "defaulted"}, columns={"id": "Reference", "amount": "lent"}).loans
+    assert loans.schema.lender == "other" and loans.metadata["amount"].tolist() == own["lent"].tolist()
+    assert loans.schema.roles == {"id": "Reference", "amount": "lent", "label": "defaulted"}
+
+
+@pytest.mark.parametrize("size", [2000, 700, 64])
+def test_any_number_of_partitions_gives_the_same_loans(size, tmp_path):
+    frame = pd.concat([LOANS, LOANS[:30]], ignore_index=True)
+    frame.loc[100:, "emp_length"] = frame.loc[1000:, "home_ownership"] = None
+    raw, settings = as_raw(frame), LoansSettings().cleaning()
+    file = [partial(raw.take, np.arange(len(raw))[rows]) for rows in batches(len(raw), size)]
+    whole = cleaning.clean_tables([raw], settings)
+    cleaned = cleaning.clean([file], settings, keep=partial(store_partition, tmp_path))
+    cleaned.loans.write(tmp_path)
+    assert cleaned.audit.rows() == whole.audit.rows() and cleaned.columns.equals(whole.columns)
+    stored = Loans.read(tmp_path)
+    assert stored.identities.tolist() == whole.loans.identities.tolist()
+    pd.testing.assert_frame_equal(stored.features().astype(object), whole.loans.features().astype(object))
 
 
 def test_one_class_is_refused():
@@ -127,7 +159,7 @@ def test_one_class_is_refused():
 
 def test_another_lenders_types_are_inferred_and_ids_left_out():
     cleaned = clean(other_lender(), label={"column": "defaulted"})
-    assert {feature.name: feature.kind for feature in cleaned.choice.schema.features} == {
+    assert {feature.name: feature.kind for feature in cleaned.loans.schema.features} == {
         "income": "number",
         "region": "category",
     }
@@ -174,7 +206,7 @@ def test_the_encoder_keeps_zero_from_blank_and_knows_only_training_levels(linear
     features = pd.DataFrame(
         {"count": np.array([0, np.nan, 2, 0], "f4"), "home": pd.Categorical(["own", "rent", "own", "any"])}
     )
-    encoder = Encoder.fit(features, np.array([True, True, True, False]))
+    encoder = Encoder.fit(features[:3])
     matrix = np.nan_to_num(encoder.expand(encoder.code(features), linear=linear), nan=-9)
     absent = 0 if linear else -9
     assert matrix[:, -2:].tolist() == [[1, absent], [absent, 1], [1, absent], [absent, absent]]
@@ -183,24 +215,22 @@ def test_the_encoder_keeps_zero_from_blank_and_knows_only_training_levels(linear
 
 
 @pytest.mark.parametrize(
-    ("name", "read", "width", "dropped"),
+    ("name", "read", "width", "dropped", "bad"),
     [
-        ("LoanStats3a.csv.zip", 42_535, 111, {"outside the credit policy": 2749}),
-        ("late-2011-as-of-jan-2016.csv", 4999, 74, {"immature": 1614}),
-        ("oct-2016-151-columns.csv", 998, 151, {"immature": 998}),
-        ("2016q2-saved-by-excel.csv", 4606, 99, {"immature": 4606}),
-        ("dec-2018-all-current.csv", 100, 145, {"immature": 100}),
-        ("german-credit.csv", 1000, 21, {}),
+        ("LoanStats3a.csv.zip", 42_535, 111, {"outside the credit policy": 2749}, 5670),
+        ("late-2011-as-of-jan-2016.csv", 4999, 74, {"immature": 1614}, 407),
+        ("oct-2016-151-columns.csv", 998, 151, {"immature": 998}, 0),
+        ("2016q2-saved-by-excel.csv", 4606, 99, {"immature": 4606}, 0),
+        ("dec-2018-all-current.csv", 100, 145, {"immature": 100}, 0),
+        ("german-credit.csv", 1000, 21, {}, 300),
     ],
 )
-def test_real_files_are_accounted_for(real, name, read, width, dropped):
+def test_real_files_are_accounted_for(real, name, read, width, dropped, bad):
     label = {"column": "creditability"} if name.startswith("german") else {}
     raw = read_raw_table(
-        real / "loans" / name, LoansSettings().data, columns.known_names(LoansSettings().label)
+        real / "loans" / name, LoansSettings().data, columns.header_names(LoansSettings().label)
     )
     cleaned = clean(raw, label=label)
     assert (cleaned.audit.read, len(raw.names), cleaned.audit.dropped) == (read, width, dropped)
-    assert not [why for why in cleaned.choice.left_out.values() if why.startswith("not on the list")]
-    assert cleaned.loans.labels.sum() == {"LoanStats3a.csv.zip": 5670, "german-credit.csv": 300}.get(
-        name, cleaned.loans.labels.sum()
-    )
+    assert not [why for why in left_out(cleaned).values() if why.startswith("not on the list")]
+    assert cleaned.loans.labels.sum() == bad

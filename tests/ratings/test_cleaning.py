@@ -23,14 +23,14 @@ def long(values):
 
 def test_the_later_of_two_ratings_stands(read):
     for text in ("a,x,2,1\na,x,5,2", "a,x,5,2\na,x,2,1", "a,x,5,13/01/2021\na,x,2,02/03/2020"):
-        ratings, audit, _ = read(f"user,item,rating,time\n{text}\n")
+        ratings, audit, *_ = read(f"user,item,rating,time\n{text}\n")
         assert triples(ratings) == [("a", "x", 5)]
         assert audit.rows() == {"read": 2, "kept": 1, "dropped": {"replaced by a later rating": 1}}
     assert triples(read("a,x,2\na,x,5\n").ratings) == [("a", "x", 5)]
 
 
 def test_zeros_in_a_sheet_are_ratings_and_a_blank_is_not(read):
-    ratings, audit, _ = read("user,x,y,z\na,0,0,\nb,0,5,3\n")
+    ratings, audit, *_ = read("user,x,y,z\na,0,0,\nb,0,5,3\n")
     assert triples(ratings)[:2] == [("a", "x", 0), ("a", "y", 0)] and audit.read == 5
 
 
@@ -62,7 +62,7 @@ def test_ratings_off_the_scale_are_refused_with_their_lines(read):
 
 
 def test_columns_that_describe_a_film_are_not_users(read):
-    ratings, _, _ = read("Film,Year,IMDB_Rating,ann,bob\nHeat,1995,8.3,5,\nUp,2009,8.2,3,4\n")
+    ratings, *_ = read("Film,Year,IMDB_Rating,ann,bob\nHeat,1995,8.3,5,\nUp,2009,8.2,3,4\n")
     assert triples(ratings) == [("ann", "Heat", 5), ("ann", "Up", 3), ("bob", "Up", 4)]
 
 
@@ -74,14 +74,14 @@ def test_an_unknown_column_unlike_the_ratings_is_asked_about(read, values):
 
 
 def test_a_header_twice_gives_two_users_and_says_so(read):
-    ratings, audit, _ = read("Film,ann,ann\nHeat,5,1\n")
+    ratings, audit, *_ = read("Film,ann,ann\nHeat,5,1\n")
     assert triples(ratings) == [("ann", "Heat", 5), ("ann (2)", "Heat", 1)] and "kept apart" in " ".join(
         audit.notes
     )
 
 
 def test_two_films_with_one_title_are_two_items(read):
-    ratings, _, titles = read("index,Film,ann\n0,Heat,5\n1,Heat,2\n")
+    ratings, _, titles, _ = read("index,Film,ann\n0,Heat,5\n1,Heat,2\n")
     assert triples(ratings) == [("ann", "0", 5), ("ann", "1", 2)] and titles.to_dict() == {
         "0": "Heat",
         "1": "Heat",
@@ -117,7 +117,7 @@ def test_a_row_that_ends_early_is_mentioned(read):
 
 
 def test_ids_that_look_alike_stay_apart_and_are_named(read):
-    ratings, audit, _ = read("user,item,rating\neve,x,1\nEVE,x,2\n")
+    ratings, audit, *_ = read("user,item,rating\neve,x,1\nEVE,x,2\n")
     assert len(ratings.user_ids) == 2 and "'EVE'" in audit.notes[-1]
 
 
@@ -145,7 +145,7 @@ def test_rejected_rows_keep_their_line_and_too_many_stop_the_run(read):
 )
 def test_rows_read_equal_rows_kept_plus_rows_dropped(read, rows):
     rows = [("z", "z", "1"), *(row for row in rows if any(row))]
-    ratings, audit, _ = read(
+    ratings, audit, *_ = read(
         "user,item,rating\n" + "\n".join(map(",".join, rows)), missing=[0], max_rejected=1
     )
     latest = {

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from fitmill.core.ridge import Regressors, solve, squared_errors
-from fitmill.ratings.algorithms import sgd, start_trainer
+from fitmill.lists.implicit import ImplicitRanker, solve_implicit
+from fitmill.lists.ranking import top_items
+from fitmill.ratings.algorithms import sgd
 from fitmill.ratings.algorithms.average import ProductAverage
-from fitmill.ratings.ranker import top_items
-from fitmill.ratings.ranking import solve_implicit
 from fitmill.ratings.sample import generate_ratings
-from fitmill.ratings.trial import Trial
-from harness import as_ratings
+from harness import as_ratings, make_trial
 
 RATINGS = as_ratings(generate_ratings(37, 150, 1500)).centered()
 USERS, ITEMS, VALUES = RATINGS.user_index, RATINGS.item_index + len(RATINGS.user_ids), RATINGS.values
@@ -18,7 +17,7 @@ USERS, ITEMS, VALUES = RATINGS.user_index, RATINGS.item_index + len(RATINGS.user
 
 def trainer(algorithm, **numbers):
     defaults = {"factors": 3, "learning_rate": 0.002, "regularization": 0.3, "start_deviation": 0.3}
-    return start_trainer(RATINGS, Trial(algorithm=algorithm, iterations=[1], **defaults | numbers))
+    return make_trial(algorithm, [1], **defaults | numbers).build().start(RATINGS, 0)
 
 
 def naive_gradient(weights, rows, biases=True):
@@ -155,7 +154,7 @@ def test_the_implicit_solve_equals_weighted_least_squares_over_all_items():
 
 
 def test_als_never_raises_its_objective():
-    descent = trainer("als", learning_rate=None)
+    descent = trainer("als")
     objectives = [descent.advance(1, np.inf)[1][0] for _ in range(8)]
     assert (np.diff(objectives) < 1e-3).all() and objectives[-1] < objectives[0]
 
@@ -167,7 +166,10 @@ def test_top_items_match_a_full_sort(n):
         random.integers(-3, 4, (len(ids), 4)).astype(np.float32)
         for ids in (RATINGS.user_ids, RATINGS.item_ids)
     )
-    lists, scores = top_items(users, items, starts[:-1], starts[1:], seen, n)
+    everyone = np.arange(len(users))
+    lists, scores = top_items(
+        ImplicitRanker(users, items, 0), everyone, RATINGS.by_user, everyone, len(items), n
+    )
     for row, vector in enumerate(users):
         order = np.argsort(-(items @ vector), kind="stable")
         expected = order[~np.isin(order, seen[starts[row] : starts[row + 1]])][:n]

@@ -1,4 +1,4 @@
-"""One contract for every model, and the cases that similar tools get wrong."""
+"""The cases that similar tools get wrong. tests/test_contract.py has what holds for every model."""
 
 import subprocess
 import sys
@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 from fitmill.core.errors import TrainingError
+from fitmill.lists.metrics import Favourites, measure_lists
 from fitmill.ratings import fit
 from fitmill.ratings.factors import Factors, Side
-from fitmill.ratings.metrics import clip, measure_lists
+from fitmill.ratings.metrics import clip
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.sample import generate_ratings
-from fitmill.storage.models import load_ratings_model, save_ratings_model
-from harness import as_ratings, message, rmse
+from harness import as_ratings, rmse
 
 FRAME = generate_ratings(200, 120, 9000)
 TRAIN, TEST = FRAME[:8000], FRAME[8000:]
@@ -35,72 +35,6 @@ def table(*rows):
     return pd.DataFrame(rows, columns=["user", "item", "rating"])
 
 
-@pytest.fixture(scope="module", params=SETTINGS)
-def model(request):
-    return fit(TRAIN, **SETTINGS[request.param])
-
-
-def test_it_learns_more_than_the_items_means(model):
-    by_item = TEST["item"].map(TRAIN.groupby("item")["rating"].mean()).fillna(3.5)
-    assert rmse(model.predict(TEST["user"], TEST["item"]), TEST["rating"]) < 0.9 * rmse(
-        by_item, TEST["rating"]
-    )
-
-
-def test_unknown_ids_fall_back_down_to_the_training_mean(model):
-    answers = model.predict_table([196, "196", "999", 196, "999"], [1, "1", 1, "new", "new"])
-    assert answers["source"].tolist() == ["model", "model", "unknown_user", "unknown_item", "unknown_both"]
-    assert answers["prediction"][0] == answers["prediction"][1]
-    assert answers["prediction"][4] == pytest.approx(TRAIN["rating"].mean())
-    assert answers["prediction"].between(1, 5).all()
-    popular = model.recommend(["999"], 3)
-    assert popular["source"].eq("popular").all()
-    assert popular["score"].tolist() == TRAIN["item"].value_counts().head(3).tolist()
-
-
-def test_empty_input_gives_empty_output(model):
-    assert model.predict([], []).shape == (0,)
-    assert list(model.recommend([]).columns) == ["user", "rank", "item", "score", "prediction", "source"]
-
-
-def test_a_batch_equals_its_singles(model):
-    pairs = TEST[:20]
-    singles = [
-        model.predict([user], [item])[0] for user, item in zip(pairs["user"], pairs["item"], strict=True)
-    ]
-    np.testing.assert_allclose(model.predict(pairs["user"], pairs["item"]), singles, rtol=1e-6)
-    lists = pd.concat([model.recommend([user], 5) for user in pairs["user"]], ignore_index=True)
-    pd.testing.assert_frame_equal(model.recommend(pairs["user"], 5), lists, rtol=1e-4)
-
-
-def test_it_saves_and_loads_without_pickle(model, tmp_path):
-    save_ratings_model(tmp_path, model)
-    loaded = load_ratings_model(tmp_path)
-    pd.testing.assert_frame_equal(
-        loaded.predict_table(TEST["user"], TEST["item"]), model.predict_table(TEST["user"], TEST["item"])
-    )
-    pd.testing.assert_frame_equal(loaded.recommend(), model.recommend())
-    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".npy", ".parquet"}
-
-
-def test_lists_leave_out_what_was_seen(model):
-    lists = model.recommend(n=5)
-    assert lists["user"].nunique() == TRAIN["user"].nunique()
-    assert lists.merge(TRAIN.astype({"user": str, "item": str}), on=["user", "item"]).empty
-    assert (lists.groupby("user")["score"].diff().dropna() <= 0).all()
-
-
-def test_a_newcomer_gets_a_personal_list_and_hears_of_unknown_items(model):
-    x, y = TRAIN["item"].value_counts().index[:2].astype(str)
-    one, unknown = model.recommend_new({x: 5, y: 1, "zz": 4}, 500)
-    other, _ = model.recommend_new({x: 1, y: 5}, 500)
-    assert unknown == ["zz"] and not one["item"].isin([x, y]).any()
-    assert one["item"].tolist() != other["item"].tolist()
-    assert "scale" in message(model.recommend_new, {x: 50}) and "none" in message(
-        model.recommend_new, {"zz": 4}
-    )
-
-
 def test_a_newcomer_with_a_users_ratings_is_predicted_like_that_user():
     fitted, user = fit(TRAIN, algorithm="bayes", iterations=40), TRAIN["user"].mode()[0]
     again, _ = fitted.recommend_new(TRAIN[TRAIN["user"] == user].set_index("item")["rating"], 500)
@@ -117,7 +51,8 @@ def test_three_by_three_at_rank_ten_without_a_penalty_is_finite(name):
     tiny = table(
         *((user, item, 1 + (3 * u + i) % 5) for u, user in enumerate("abc") for i, item in enumerate("xyz"))
     )
-    fitted = fit(tiny, **SETTINGS[name] | {"factors": 10, "regularization": 0})
+    penalty = {} if name == "bayes" else {"regularization": 0}
+    fitted = fit(tiny, **SETTINGS[name] | {"factors": 10} | penalty)
     assert np.isfinite(fitted.predict(tiny["user"], tiny["item"])).all()
 
 
@@ -180,13 +115,15 @@ def test_lists_for_all_of_100_000_users_take_bounded_memory():
 
 
 def test_list_metrics():
-    truth = np.zeros(3, int), np.array([0, 1, 2]), np.array([5.0, 4, 3])
-    found = measure_lists(np.array([[1, 2]]), *truth, catalogue=4)
+    truth = Favourites.sample(np.zeros(3, int), np.array([0, 1, 2]), np.array([5.0, 4, 3]), 1)
+    found = measure_lists(np.array([[1, 2]]), truth, catalogue=4)
     assert found == pytest.approx(
         {"precision_at_2": 1, "recall_at_2": 2 / 3, "ndcg_at_2": 0.7832, "coverage": 0.5}, abs=1e-4
     )
     assert (
-        measure_lists(np.array([[-1, -1]]), np.zeros(1, int), np.array([-1]), np.ones(1), 4)["precision_at_2"]
+        measure_lists(
+            np.array([[-1, -1]]), Favourites.sample(np.zeros(1, int), np.array([-1]), np.ones(1), 1), 4
+        )["precision_at_2"]
         == 0
     )
 

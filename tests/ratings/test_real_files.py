@@ -6,16 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fitmill.ratings import fit, names
+from fitmill.lists.ranking import Popularity
+from fitmill.ratings import fit
 from fitmill.ratings.evaluation import measure_baselines, pair_up
 from fitmill.ratings.queries import read_titles
-from fitmill.ratings.ranker import Ranker
-from fitmill.ratings.settings import DataSettings
 from fitmill.ratings.training import run_trial
-from fitmill.ratings.trial import Trial
-from fitmill.reading.files import read_raw_table
 from fitmill.storage.configuration import packaged_files, read_config
-from harness import as_ratings, message, movielens_fold, read_ratings, rmse
+from harness import as_ratings, make_trial, message, movielens_fold, read_ratings, rmse
 
 
 @pytest.mark.parametrize(
@@ -32,7 +29,7 @@ from harness import as_ratings, message, movielens_fold, read_ratings, rmse
     ],
 )
 def test_counts(real, name, settings, counts):
-    ratings, audit, _ = read_ratings(real / "ratings" / name, **settings)
+    ratings, audit, *_ = read_ratings(real / "ratings" / name, **settings)
     assert (audit.read, audit.kept, len(ratings.user_ids), len(ratings.item_ids)) == counts
     if settings:
         assert f"data.missing={settings['missing']}" in message(read_ratings, real / "ratings" / name)
@@ -47,7 +44,7 @@ def test_counts(real, name, settings, counts):
     ],
 )
 def test_titles(real, name, item, title):
-    assert read_titles(read_raw_table(real / "ratings" / name, DataSettings(), names.KNOWN))[item] == title
+    assert read_titles(real / "ratings" / name)[item] == title
 
 
 def test_the_default_model_on_the_five_folds(real):
@@ -94,7 +91,7 @@ def test_default_lists_find_twice_the_favourites_of_popularity(real):
     frame = pd.concat(movielens_fold(real, 1), ignore_index=True).astype({"user": str, "item": str})
     test = frame.sample(frac=0.2, random_state=0)
     model, favourites = fit(frame.drop(test.index)), test[test["rating"] >= 4]
-    popular = replace(model, ranker=Ranker.by_popularity(943, model.history.item_counts))
+    popular = replace(model, ranker=Popularity(model.history.item_counts))
     found, by_popularity = (
         len(each.recommend().merge(favourites, on=["user", "item"])) for each in (model, popular)
     )
@@ -107,7 +104,7 @@ def test_gradient_descent_on_the_class_sheet(real):
     def objectives(rate, penalty=0, iterations=(100, 1000, 10_000)):
         numbers = {"learning_rate": rate, "regularization": penalty, "iterations": list(iterations)}
         return run_trial(
-            ratings, Trial(algorithm="gd", factors=2, biases=False, start_deviation=0.001, **numbers)
+            ratings, make_trial("gd", factors=2, biases=False, start_deviation=0.001, **numbers)
         ).candidates
 
     early, later, last = (candidate.objective for candidate in objectives(0.01))

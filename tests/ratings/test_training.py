@@ -8,11 +8,12 @@ from fitmill.ratings.baselines import reason_to_skip
 from fitmill.ratings.diagnosis import diagnose
 from fitmill.ratings.evaluation import measure_baselines, pair_up
 from fitmill.ratings.sample import generate_ratings
+from fitmill.ratings.selection import merge_folds
 from fitmill.ratings.settings import ModelSettings, RatingsSplit
-from fitmill.ratings.splitting import list_folds, split_ratings, take_fold
-from fitmill.ratings.training import merge_folds, run_trial
-from fitmill.ratings.trial import Trial, plan_trials
-from harness import as_ratings, message, triples
+from fitmill.ratings.splitting import split_ratings, take_fold
+from fitmill.ratings.training import run_trial
+from fitmill.ratings.trial import plan_trials
+from harness import as_ratings, make_trial, message, triples
 
 FRAME = generate_ratings(150, 100, 5000)
 TRAIN, VALIDATION = as_ratings(FRAME[:4000]).centered(), as_ratings(FRAME[4000:])
@@ -26,7 +27,7 @@ OVERFITS = {
 
 
 def fitted(**settings):
-    return run_trial(TRAIN, Trial(**settings), VALIDATION)
+    return run_trial(TRAIN, make_trial(**settings), VALIDATION)
 
 
 @pytest.mark.parametrize("algorithm", ["gd", "user_sgd", "sgd", "als", "bayes"])
@@ -54,7 +55,7 @@ def test_the_adaptive_schedule_finds_the_tastes_in_a_few_passes_and_keeps_them()
     train, held = as_ratings(frame[3000:]).centered(), as_ratings(frame[:3000])
 
     def errors(**numbers):
-        candidates = run_trial(train, Trial(**ADAPTIVE | numbers), held).candidates
+        candidates = run_trial(train, make_trial(**ADAPTIVE | numbers), held).candidates
         return [candidate.validation["rmse"] for candidate in candidates]
 
     (biases,) = errors(learning_rate=0.15, regularization=1, iterations=[40])
@@ -67,7 +68,7 @@ def test_the_adaptive_schedule_finds_the_tastes_in_a_few_passes_and_keeps_them()
 def test_one_adaptive_rate_suits_every_scale():
     def error(unit):
         train, held = (as_ratings(rows.assign(rating=unit * rows["rating"].astype(int))) for rows in parts)
-        trial = Trial(**ADAPTIVE | {"regularization": 0.05 * unit}, learning_rate=0.15, iterations=[8])
+        trial = make_trial(**ADAPTIVE | {"regularization": 0.05 * unit}, learning_rate=0.15, iterations=[8])
         return run_trial(train.centered(), trial, held).candidates[0].validation["rmse"] / unit
 
     parts = FRAME[:4000], FRAME[4000:]
@@ -93,24 +94,27 @@ def test_early_stopping_keeps_the_best_iteration():
 
 
 def test_the_diagnosis_names_the_cause_and_the_setting():
-    trials = [Trial(**OVERFITS, iterations=[300]), Trial(**OVERFITS | {"learning_rate": 9}, iterations=[300])]
+    trials = [
+        make_trial(**OVERFITS, iterations=[300]),
+        make_trial(**OVERFITS | {"learning_rate": 9}, iterations=[300]),
+    ]
     fits = [run_trial(TRAIN, trial, VALIDATION) for trial in trials]
     ranked = rank_candidates([fit.candidates[0] for fit in fits], "rmse", "")
     notes = " ".join(diagnose(trials, [fit.curve for fit in fits], ranked, "rmse"))
     assert all(words in notes for words in ("Diverged", "Without a penalty", "overfits", "early_stopping"))
-    calm = Trial(algorithm="bayes", factors=4, iterations=[100])
+    calm = make_trial(algorithm="bayes", factors=4, iterations=[100])
     fit = run_trial(TRAIN, calm, VALIDATION)
     assert diagnose([calm], [fit.curve], fit.candidates, "rmse") == []
 
 
 def test_cross_validation_holds_each_row_out_once_and_reports_the_spread():
     ratings, settings = as_ratings(FRAME), RatingsSplit(folds=4)
-    parts = split_ratings(ratings, settings, 0)
-    folds = [take_fold(ratings, parts, fold) for fold in list_folds(settings).values()]
-    assert sorted(row for _, held in folds[1:] for row in triples(held)) == triples(folds[0][0])
-    trial = Trial(algorithm="als", factors=3, regularization=0.1, iterations=[3])
-    candidates = [run_trial(train.centered(), trial, held).candidates for train, held in folds]
-    scores, (merged,) = [fold[0].validation["mae"] for fold in candidates[1:]], merge_folds(candidates)
+    folds = [take_fold(ratings, window, center=False) for window in split_ratings(ratings, settings, 0)]
+    assert sorted(row for fold in folds[1:] for row in triples(fold.validation)) == triples(folds[0].train)
+    trial = make_trial(algorithm="als", factors=3, regularization=0.1, iterations=[3])
+    fits = [run_trial(fold.train.centered(), trial, fold.validation) for fold in folds]
+    scores = [fit.candidates[0].validation["mae"] for fit in fits[1:]]
+    (merged,) = merge_folds(fits).candidates
     assert (merged.validation["mae"], merged.validation["mae_spread"]) == pytest.approx(
         (np.mean(scores), np.std(scores, ddof=1))
     )
@@ -118,23 +122,24 @@ def test_cross_validation_holds_each_row_out_once_and_reports_the_spread():
 
 def test_a_time_split_trains_on_the_past_and_needs_times():
     ratings = as_ratings(FRAME)
-    train, validation = take_fold(ratings, split_ratings(ratings, RatingsSplit(kind="time"), 0), 0)
+    (window,) = split_ratings(ratings, RatingsSplit(kind="time"), 0)
+    train, validation = ratings.select(window.train), ratings.select(window.validation)
     assert train.times.max() < validation.times.min() and len(train) + len(validation) == 4000
     assert "data.time" in message(
-        split_ratings, as_ratings(FRAME.drop(columns="timestamp")), RatingsSplit(kind="time"), 0
+        next, split_ratings(as_ratings(FRAME.drop(columns="timestamp")), RatingsSplit(kind="time"), 0)
     )
 
 
 def test_pairs_of_a_test_file_never_train():
     ratings, test = as_ratings(FRAME), as_ratings(FRAME[:500].assign(rating=3))
-    train, _ = take_fold(ratings, split_ratings(ratings, RatingsSplit(), 0, test), None)
-    assert triples(train) == triples(as_ratings(FRAME[500:]))
+    (window,) = split_ratings(ratings, RatingsSplit(), 0, test)
+    assert triples(ratings.select(window.known)) == triples(as_ratings(FRAME[500:]))
 
 
 def test_auto_says_when_it_leaves_bayes_out(monkeypatch):
     def plan(**settings):
-        trials, notes = plan_trials(TRAIN, ModelSettings.parse(settings), 0, validated=True)
-        return [trial.algorithm for trial in trials], " ".join(notes)
+        planned = plan_trials(TRAIN, ModelSettings.parse(settings), {}, 0, validated=True)
+        return [trial.algorithm for trial in planned.trials], " ".join(planned.notes)
 
     assert plan() == (["sgd"] * 3 + ["bayes"], "")
     assert plan(factors=[2, 4], regularization=[0.1, 0.2], learning_rate=0.1)[0] == ["sgd"] * 4

@@ -1,7 +1,9 @@
 import hashlib
 import io
+import itertools
 import threading
 import zipfile
+from dataclasses import dataclass
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,34 +12,41 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from fitmill.core.audit import Rejection, RowAudit
 from fitmill.core.raw import RawTable
+from fitmill.core.split import Window
+from fitmill.orchestration.keys import Dependencies
 from fitmill.storage import datasets, steps, tables
 from fitmill.storage.output import check_destination, write_output
-from fitmill.storage.steps import run_step
+from fitmill.storage.results import Batches
+from fitmill.storage.steps import StepKey, run_step
 from fitmill.storage.workspace import Workspace
 from harness import message
 
 
+@dataclass(frozen=True)
+class Rows:
+    rows: bytes
+
+
 @pytest.fixture
 def run(tmp_path):
-    def run(inputs=("a",), rank=1, produce=lambda out: (out / "rows.parquet").write_text("rows"), **options):
-        return run_step(
-            Workspace(tmp_path), "fit", "fit", list(inputs), {"model": {"rank": rank}}, produce, **options
-        )
+    def run(inputs=("a",), rank=1, code="one", produce=lambda out: Rows(b"rows"), **options):
+        key = StepKey("fit", list(inputs), {"model.rank": rank}, code)
+        return run_step(Workspace(tmp_path), "fit", key, Rows, produce, **options)
 
     return run
 
 
-def test_a_step_says_why_it_ran(run, monkeypatch):
+def test_a_step_says_why_it_ran(run):
     assert (run().why, run().state) == ("it has no result yet", "reused")
     assert run(inputs=["b"]).why == "its input changed"
     assert run(inputs=["b"], rank=2).why == "model.rank changed"
-    monkeypatch.setattr(steps, "digest_code", lambda: "other")
-    assert run(inputs=["b"], rank=2).why == "the code changed"
+    assert run(inputs=["b"], rank=2, code="other").why == "the code changed"
     assert run(inputs=["b"], rank=2, force=True).state == "ran"
 
 
-@pytest.mark.parametrize("name", ["rows.parquet", "step.json"])
+@pytest.mark.parametrize("name", ["rows.bin", "step.json"])
 @pytest.mark.parametrize(
     "damage",
     [lambda path: path.unlink(), lambda path: path.write_text("ro"), lambda path: path.write_text("ROWS")],
@@ -45,18 +54,62 @@ def test_a_step_says_why_it_ran(run, monkeypatch):
 def test_a_damaged_step_runs_again(run, name, damage):
     damage(run().folder / name)
     again = run()
-    assert again.why == "its output was damaged" and (again.folder / "rows.parquet").read_text() == "rows"
+    assert again.why == "its output was damaged" and again.result.rows == b"rows"
 
 
 def test_a_failed_step_leaves_the_earlier_result_and_nothing_else(run):
     def fail(out):
-        (out / "rows.parquet").write_text("half")
+        (out / "rows.bin").write_text("half")
         raise OSError
 
     folder = run().folder
     with pytest.raises(OSError):
         run(produce=fail, force=True)
     assert run().state == "reused" and list(folder.parent.iterdir()) == [folder]
+
+
+def test_only_folders_that_fitmill_made_count_as_steps(run, tmp_path):
+    (tmp_path / "data/steps/fit/mine").mkdir(parents=True)
+    folder = run().folder
+    assert list(steps.list_step_folders(Workspace(tmp_path))) == [folder]
+
+
+@dataclass(frozen=True)
+class Everything:
+    windows: Batches[Window]
+    tables: dict[str, pd.DataFrame]
+    titles: pd.Series | None
+    times: np.ndarray | None
+    audit: RowAudit
+
+
+def test_a_result_reads_back_with_its_types_and_its_tables_are_parquet(tmp_path):
+    masks, audit = (
+        np.eye(3, dtype=bool),
+        RowAudit(3, {"bad": 1}, ["a note"], [Rejection("a.csv", 2, "bad", "x")]),
+    )
+    table, titles = pd.DataFrame({"a": [1.5]}), pd.Series(["Up"], ["007"])
+    windows = (Window(*np.roll(masks, shift, 0), as_of) for shift, as_of in ((0, None), (1, 7.0)))
+    made = Everything(Batches(windows), {"one": table}, titles, None, audit)
+    step = run_step(Workspace(tmp_path), "all", StepKey("all", [], {}, ""), Everything, lambda out: made)
+    read = step.read()
+    assert [(window.train.tolist(), window.as_of) for window in read.windows] == [
+        ([1, 0, 0], None),
+        ([0, 0, 1], 7),
+    ]
+    assert read.tables["one"].equals(table) and read.titles.to_dict() == {"007": "Up"}
+    assert read.times is None and read.audit == audit
+    assert {path.suffix for path in step.folder.rglob("*.*")} == {".parquet", ".json"}
+
+
+def test_a_setting_beside_a_step_is_part_of_the_key(run):
+    def key(**arguments):
+        return Dependencies.of(arguments).key("fit", "code")
+
+    one, other = run(), run(produce=lambda out: Rows(b"other"), rank=2)
+    keys = [key(pair=(one, 1)), key(pair=(one, 2)), key(pair=(other, 1)), key(pair=[{"deep": (one, 1)}])]
+    assert all(first != second for first, second in itertools.combinations(keys, 2))
+    assert key(a=one, b=1) == key(b=1, a=run())
 
 
 def test_stored_cells_keep_every_letter_and_only_plain_whole_numbers_become_numbers(tmp_path, monkeypatch):

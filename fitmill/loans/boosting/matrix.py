@@ -10,6 +10,7 @@ import xgboost
 from fitmill.core.parallel import batches
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.loans import Rows
 
 BATCH_CELLS = 2**22
 LARGE_ROWS = 150_000
@@ -37,11 +38,9 @@ class _Batches(xgboost.DataIter):
         return rows is not None
 
 
-def build_matrix(
-    coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder, trial: Trial, *, trains: bool
-) -> xgboost.DMatrix:
+def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) -> xgboost.DMatrix:
     """Rows that train by histograms come binned, at half the size. Predicting from bins is slow."""
-    parameters = trial.parameters
+    coded, labels, parameters = rows.coded, rows.labels, trial.parameters
     if trial.is_linear:
         return xgboost.DMatrix(encoder.expand(coded, linear=True), labels)
     if not trains or "updater" in parameters or parameters.get("tree_method") in ("exact", "approx"):
@@ -69,6 +68,10 @@ def _alike_together(coded: pd.DataFrame, labels: np.ndarray, encoder: Encoder) -
         for rows in batches(len(labels), 2**16)
     ]
     return np.lexsort(np.concatenate(leaves).T[::-1])
+
+
+def load_booster(stored: bytes) -> xgboost.Booster:
+    return xgboost.Booster(model_file=bytearray(stored))
 
 
 def predict_outputs(

@@ -2,19 +2,20 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import xgboost
 
 from fitmill.core.errors import InputError, suggest
-from fitmill.core.grid import name_candidate
-from fitmill.core.settings import Settings, expand_grid
+from fitmill.core.grid import expand_grid, name_candidate
+from fitmill.core.settings import Settings
 from fitmill.loans.boosting.device import choose_device
 from fitmill.loans.boosting.parameters import LINEAR_DEFAULTS, TASKS, TREE_DEFAULTS, Task, grid_axes
-from fitmill.loans.data import lendingclub
 from fitmill.loans.data.encoder import Encoder
-from fitmill.loans.data.labels import Target
+from fitmill.loans.data.loans import Loans
 from fitmill.loans.settings import BoostingSettings
 
 # These train the same models as their twins, whose outputs XGBoost's metrics can read.
@@ -58,19 +59,20 @@ class Trial(Settings):
         return parameters
 
 
-def plan_trials(
-    settings: BoostingSettings, target: Target, encoder: Encoder, *, leaky: bool, seed: int
-) -> list[Trial]:
+def plan_trials(settings: BoostingSettings, loans: Loans, encoder: Encoder, seed: int) -> list[Trial]:
     """The runs of the grid, each tried on a few rows so that a wrong value stops it before it starts."""
-    axes, trials = grid_axes(settings.xgboost), []
+    axes, target = grid_axes(settings.xgboost), loans.target
+    trials = []
     _check_constraints(settings.xgboost, encoder)
     for given in expand_grid(axes):
         linear = given.get("booster") == "gblinear"
         parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
         parameters |= (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
         parameters["device"] = choose_device(settings.device, parameters.get("tree_method"))
-        if target.is_status and not linear and not leaky:
-            usual = {name: way for name, way in lendingclub.DIRECTIONS.items() if name in encoder.names}
+        if target.is_status and not linear and not loans.leaky:
+            usual = {
+                name: way for name, way in loans.schema.profile.directions.items() if name in encoder.names
+            }
             parameters["monotone_constraints"] = usual | given.get("monotone_constraints", {})
         if target.task == "multiclass":
             parameters["num_class"] = len(target.classes)
@@ -93,10 +95,8 @@ def plan_trials(
 
 
 def _check_constraints(parameters: dict[str, Any], encoder: Encoder) -> None:
-    directions, groups = (
-        parameters.get("monotone_constraints", {}),
-        parameters.get("interaction_constraints", []),
-    )
+    directions = parameters.get("monotone_constraints", {})
+    groups = parameters.get("interaction_constraints", [])
     if not (isinstance(groups, list) and all(isinstance(group, list) for group in groups)):
         raise InputError(
             'Give interaction constraints as lists of columns, such as [["dti", "term"], ["grade"]].'
@@ -134,3 +134,25 @@ def refusal(error: Exception) -> InputError:
     """XGBoost's complaint without its time, its place in the source and its stack."""
     complaint = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).partition("Stack trace")[0].strip())
     return InputError(f"XGBoost refuses these settings or labels: {' '.join(complaint.split())}")
+
+
+def weigh_validation(labels: np.ndarray, trial: Trial) -> np.ndarray | None:
+    """Bad loans weigh as they do in training, or a weighted model would look worse with every round."""
+    weight = trial.parameters.get("scale_pos_weight", 1)
+    return (
+        np.where(labels == 1, weight, 1).astype(np.float32)
+        if trial.task == "binary" and weight != 1
+        else None
+    )
+
+
+@contextmanager
+def boosting() -> Iterator[None]:
+    """Labels that XGBoost refuses are a user's mistake. Its warnings were dealt with in planning."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except xgboost.core.XGBoostError as error:
+        raise (
+            refusal(error) if "label" in str(error).partition("Stack trace")[0].lower() else error
+        ) from None

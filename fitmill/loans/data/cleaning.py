@@ -1,138 +1,148 @@
-"""From loan files' cells to labelled features, with an account of every row."""
+"""From raw tables to labelled loans, with an audit of every row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fitmill.core.audit import RowAudit
-from fitmill.core.errors import InputError
+from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
-from fitmill.loans.boosting.parameters import Task
-from fitmill.loans.data.columns import Choice, Schema, choose_columns
-from fitmill.loans.data.features import require_columns
-from fitmill.loans.data.filtering import filter_loans, read_partition
+from fitmill.loans.data.columns import choose_columns
+from fitmill.loans.data.features import describe_flaw, require_columns
+from fitmill.loans.data.filtering import PartitionRows, filter_loans, read_partition
 from fitmill.loans.data.labels import Target, find_target
-from fitmill.loans.settings import ColumnSettings, LabelSettings
+from fitmill.loans.data.loans import Loans, Partition, hold_partition
+from fitmill.loans.data.schema import Schema
+from fitmill.loans.settings import CleaningSettings
+
+File = Sequence[Callable[[], RawTable]]
+"""A function that reads each of its partitions."""
+Keep = Callable[[int, pd.DataFrame], Partition]
 
 
 @dataclass(frozen=True)
-class Loans:
-    features: pd.DataFrame
-    metadata: pd.DataFrame
-    """Never features. `sifting.Piece` names the columns."""
-
-    def __len__(self) -> int:
-        return len(self.metadata)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.metadata["label"].to_numpy()
-
-    def select(self, rows: np.ndarray) -> "Loans":
-        return (
-            self
-            if rows.all()
-            else Loans(*(table[rows].reset_index(drop=True) for table in (self.features, self.metadata)))
-        )
-
-
-class Cleaned(NamedTuple):
+class CleanLoans:
     loans: Loans
     audit: RowAudit
-    choice: Choice
-    target: Target
+    columns: pd.DataFrame
+    """For each `column` and each made feature: whether it is `used`, and `why`."""
+    sources: list[str]
+    sizes: dict[str, int]
+
+
+def clean_tables(
+    tables: Iterable[RawTable], settings: CleaningSettings, test: RawTable | None = None
+) -> CleanLoans:
+    """Tables that are in memory, each as a file of one partition."""
+
+    def as_file(table: RawTable) -> File:
+        return [lambda: table]
+
+    return clean(list(map(as_file, tables)), settings, None if test is None else as_file(test))
 
 
 def clean(
-    files: Sequence[RawTable],
-    task: Task,
-    label: LabelSettings,
-    columns: ColumnSettings,
-    max_rejected: float,
-    test: RawTable | None = None,
-) -> Cleaned:
-    """The loans of whole files, followed by those of a test file."""
-    choice = choose_columns(files, label, columns)
-    target, every = find_target(files, choice.label_column, task, label), [*files, *([test] if test else [])]
-    features, pieces = zip(
-        *(read_partition(raw, choice.schema, target, label, max_rejected) for raw in every), strict=True
+    files: Sequence[File],
+    settings: CleaningSettings,
+    test: File | None = None,
+    keep: Keep = hold_partition,
+    map_partitions: Callable[..., Iterable[Any]] = map,
+) -> CleanLoans:
+    """The loans of some files, then those of a test file. A file's first partition settles its columns.
+
+    `map_partitions` may run its work in other processes, and `keep` says where the features stay.
+    """
+    firsts = [file[0]() for file in files]
+    schema, left_out = choose_columns(firsts, settings.label, settings.columns)
+    partitions_to_label = (
+        raw for file, first in zip(files, firsts, strict=True) for raw in _read_all(file, first)
     )
-    metadata, audit = filter_loans(
-        [[piece] for piece in pieces], target, label, has_test=bool(test), trusts_ids=bool(columns.id)
-    )
-    loans = Loans(gather(features.__getitem__, metadata, features[0]), metadata)
+    target = find_target(partitions_to_label, schema, settings.task, settings.label)
+
+    every = [*files, test] if test else list(files)
+    loaders = [load for file in every for load in file]
+    if map_partitions is map:
+        loaders = _without_reading_again(every, firsts)
+    work = partial(_clean_partition, schema=schema, target=target, settings=settings, keep=keep)
+    partitions, rows = zip(*map_partitions(work, range(len(loaders)), loaders), strict=True)
+    sources = [raw.source for raw in firsts]
+    del firsts, loaders
+
+    remaining = iter(rows)
+    by_file = [[next(remaining) for _ in file] for file in every]
+    metadata, audit = filter_loans(by_file, schema, target, settings, has_test=bool(test))
+    share = settings.sample_rows / max(1, len(metadata)) if settings.sample_rows else None
+    loans = Loans(schema, target, settings.columns.leaky, metadata, partitions, share)
+    features = loans.sample().features()
     if test:
-        require_test_columns(test, loans, choice.schema)
-    return Cleaned(loans, audit, choice, target)
+        require_columns(
+            test[0](), [each for each in schema.features if features[each.name].notna().any()], []
+        )
+    if len(features) < len(loans):
+        audit.notes.append(
+            "Boosting uses all of its loans. The encoder, the screening, the calibration, the baselines "
+            f"and the test figures use a sample of {len(features):,}."
+        )
+    columns = _explain_columns(features, schema, left_out)
+    return CleanLoans(loans, audit, columns, sources, {"features": int(columns["used"].sum())})
 
 
-def gather(
-    features_of: Callable[[int], pd.DataFrame], metadata: pd.DataFrame, like: pd.DataFrame
-) -> pd.DataFrame:
-    """The features of the rows that `metadata` names, from their pieces. `like` gives the columns' types."""
-    taken = []
-    for piece, rows in metadata.groupby("partition")["row"]:
-        features = features_of(piece)
-        taken.append(features if len(rows) == len(features) else features.iloc[rows.to_numpy()])
-
-    def join(name: str) -> pd.Categorical | np.ndarray:
-        columns = [features[name] for features in taken or [like[:0]]]
-        if like[name].dtype == "category":
-            as_text = [
-                column.cat.rename_categories(column.cat.categories.astype("str")) for column in columns
-            ]
-            return pd.api.types.union_categoricals(as_text)
-        return np.concatenate(columns) if len(columns) > 1 else columns[0].to_numpy()
-
-    return pd.DataFrame({name: join(name) for name in like}, pd.RangeIndex(len(metadata)), copy=False)
+def _read_all(file: File, first: RawTable) -> Iterable[RawTable]:
+    yield first
+    yield from (load() for load in file[1:])
 
 
-def require_test_columns(test: RawTable, loans: Loans, schema: Schema) -> None:
-    require_columns(test, [item for item in schema.features if loans.features[item.name].notna().any()], [])
+def _without_reading_again(files: Sequence[File], firsts: Sequence[RawTable]) -> list[Callable[[], RawTable]]:
+    known = {file[0]: first for file, first in zip(files, firsts, strict=False)}
+    return [partial(known.pop, load) if load in known else load for file in files for load in file]
 
 
-def require_trainable(cleaned: Cleaned, source: str) -> None:
-    loans, audit, _, target = cleaned
+def _clean_partition(
+    number: int,
+    load: Callable[[], RawTable],
+    schema: Schema,
+    target: Target,
+    settings: CleaningSettings,
+    keep: Keep,
+) -> tuple[Partition, PartitionRows]:
+    features, rows = read_partition(load(), schema, target, settings)
+    filled = {name: column for name, column in features.items() if column.notna().any()}
+    return keep(number, pd.DataFrame(filled, copy=False)), rows
+
+
+def require_trainable(cleaned: CleanLoans) -> None:
+    loans, audit, source = cleaned.loans, cleaned.audit, name_some(cleaned.sources)
     if not audit.kept:
-        advice = " It can still be scored." if target.is_status else ""
+        advice = " It can still be scored." if loans.target.is_status else ""
         raise InputError(f"{source} has no loan to train on: {audit.explain_dropped()}.{advice}")
     if np.ptp(loans.labels[~loans.metadata["given_test"]]) == 0:
         raise InputError(
-            f"{source}: all {audit.kept:,} usable loans have the same "
-            f"{target.column}{audit.mention_dropped()}. "
-            "With one class there is nothing to learn."
+            f"{source}: all {audit.kept:,} usable loans have the same {loans.target.column}"
+            f"{audit.mention_dropped()}. With one class there is nothing to learn."
         )
+    if not cleaned.columns["used"].any():
+        reasons = (f"{row.column} ({row.why})" for row in cleaned.columns.itertuples())
+        raise InputError(f"No column is left to learn from in {source}: {name_some(reasons, 8)}.")
 
 
-def explain_columns(cleaned: Cleaned) -> pd.DataFrame:
-    """For each column and each made feature: whether it is used, and why."""
-    rows = []
+def _explain_columns(features: pd.DataFrame, schema: Schema, left_out: dict[str, str]) -> pd.DataFrame:
     kinds = {
         "duration": "a number of months or years",
         "grade": "an ordered grade",
         "history": "months before the issue date",
     }
-    for feature in cleaned.choice.schema.features:
-        column = cleaned.loans.features[feature.name]
-        flaw = describe_flaw(column) if len(column) else None
+    rows = []
+    for feature in schema.features:
+        flaw = describe_flaw(features[feature.name]) if len(features) else None
         use = (
             " / ".join(feature.columns)
             if feature.kind == "ratio"
             else kinds.get(feature.kind, f"a {feature.kind}")
         )
         rows.append((feature.name, not flaw, flaw or use))
-    rows += [(name, False, reason) for name, reason in cleaned.choice.left_out.items()]
+    rows += [(name, False, reason) for name, reason in left_out.items()]
     return pd.DataFrame(rows, columns=["column", "used", "why"])
-
-
-def describe_flaw(column: pd.Series) -> str | None:
-    """Why a feature has nothing to tell, if so."""
-    is_category, blanks = column.dtype == "category", column.isna().to_numpy()
-    if blanks.any() or not len(column):
-        return "empty" if blanks.all() else None
-    return (
-        None if np.ptp((column.cat.codes if is_category else column).to_numpy()) else "one value throughout"
-    )

@@ -1,9 +1,7 @@
-"""Which columns a model may use, and why the others are left out."""
+"""Each column's role: which a model may use, and why the others are left out."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,122 +9,106 @@ from fitmill.core import limits
 from fitmill.core.errors import InputError, name_some, suggest
 from fitmill.core.numbers import BLANK_WORDS
 from fitmill.core.raw import RawTable
-from fitmill.core.settings import Settings
 from fitmill.core.text import factorize_text, normalize_name
-from fitmill.loans.data import lendingclub
-from fitmill.loans.settings import ColumnSettings, LabelSettings
+from fitmill.loans.data.profiles import Profile, find_profile
+from fitmill.loans.data.schema import Feature, Schema
+from fitmill.loans.settings import ColumnSettings, LabelSettings, LoansSettings, Role
 
 ID_NAMES = ("id", "loanid", "loannumber", "loanno", "loannr", "applicationid", "contractid", "accountid")
 DATE_NAMES = (
     "issued", "issuedate", "originationdate", "originated", "applicationdate", "loandate", "startdate",
     "disbursementdate", "fundeddate", "date",
 )  # fmt: skip
+_NOT_FEATURES: dict[Role, str] = {
+    "id": "an id",
+    "time": "serves only as the issue date",
+    "label": "the label",
+}
+_DESCRIBING: tuple[Role, ...] = ("amount", "term", "grade")
 _ID_WORD = re.compile(r"(^|[\W_])(?i:id|uuid|guid|ssn|index)$|[a-z](Id|ID)$")
 
 
-class Feature(Settings):
-    name: str
-    kind: Literal["number", "category", "duration", "grade", "history", "ratio"]
-    columns: list[str]
-    """The file's columns that it is made of. Its share of a score counts for the first."""
-
-
-class Schema(Settings):
-    """How a file becomes features."""
-
-    features: list[Feature]
-    id_column: str | None = None
-    date_column: str | None = None
-
-
-@dataclass(frozen=True)
-class Choice:
-    schema: Schema
-    label_column: str
-    left_out: dict[str, str]
-    """The reason for each column that is not used."""
-
-
-def known_names(label: LabelSettings) -> set[str]:
+def header_names(label: LabelSettings) -> set[str]:
     """A row that holds one of these is a header."""
     named = [normalize_name(label.column)] if label.column and not label.column.isdigit() else []
     return {*ID_NAMES, *DATE_NAMES, "loanstatus", "loanamnt", "intrate", "annualinc", *named}
 
 
+def known_columns(settings: LoansSettings) -> set[str]:
+    """The names that give a column a role."""
+    return {*header_names(settings.label), *map(normalize_name, settings.columns.by_role().values())}
+
+
 def worth_reading(names: list[str], label: LabelSettings, settings: ColumnSettings) -> list[str]:
-    """Of a LendingClub file, the columns that training can need. Its free text is most of its size."""
-    named = [label.column, settings.id, settings.date, *settings.include, *settings.exclude]
-    if settings.leaky or not lendingclub.is_export(names) or any(name and name.isdigit() for name in named):
+    """Of a known lender's file, the columns that training can need. Free text is most of its size."""
+    profile = find_profile(names)
+    named = [label.column or "", *settings.by_role().values(), *settings.include, *settings.exclude]
+    if settings.leaky or not profile.is_complete or any(name.isdigit() for name in named):
         return names
-    needed = [
-        *lendingclub.AT_APPLICATION,
-        *lendingclub.LAST_SEEN,
-        lendingclub.STATUS,
-        *ID_NAMES,
-        *DATE_NAMES,
-        *named,
-    ]
+    needed = [*profile.kinds, *profile.last_seen, *profile.roles.values(), *ID_NAMES, *DATE_NAMES, *named]
     normalized = {normalize_name(name) for name in needed if name}
     return [name for name in names if normalize_name(name) in normalized]
 
 
-def choose_columns(files: Sequence[RawTable], label: LabelSettings, settings: ColumnSettings) -> Choice:
-    """Each column is judged in the first file that has it."""
-    label_column = [_find_label(raw, label) for raw in files][0]  # noqa: RUF015 (every file must have it)
-    first = files[0]
-    id_column = (
-        first.require(settings.id, "columns.id")
-        if settings.id
-        else None
-        if settings.id == ""
-        else first.find(ID_NAMES)
-    )
-    date_column = first.require(settings.date, "columns.date") if settings.date else first.find(DATE_NAMES)
-    excluded, included = (
-        _named(files, getattr(settings, key), f"columns.{key}") for key in ("exclude", "include")
-    )
-    roles = {id_column: "an id", date_column: "serves only as the issue date", label_column: "the label"}
-    reasons = dict.fromkeys(excluded, "excluded by columns.exclude") | {
-        normalize_name(name): why for name, why in roles.items() if name
-    }
+def choose_columns(
+    files: Sequence[RawTable], label: LabelSettings, settings: ColumnSettings
+) -> tuple[Schema, dict[str, str]]:
+    """The schema, and why each other column is left out. A column is judged in the first file that has it."""
+    profiles = [find_profile([*raw.names, *raw.unread]) for raw in files]
+    roles = _assign_roles(files, profiles[0], label, settings)
+    included = _named(files, settings.include, "columns.include")
+    reasons = dict.fromkeys(_named(files, settings.exclude, "columns.exclude"), "excluded by columns.exclude")
+    reasons |= {normalize_name(roles[role]): why for role, why in _NOT_FEATURES.items() if role in roles}
     features, left_out, met = list[Feature](), dict[str, str](), set[str]()
-    for raw in files:
-        is_export = lendingclub.is_export([*raw.names, *raw.unread])
+    for raw, profile in zip(files, profiles, strict=True):
         for name in (*raw.names, *raw.unread):
-            if normalize_name(name) in met:
+            if (key := normalize_name(name)) in met:
                 continue
-            met.add(normalize_name(name))
-            kind, reason = None, reasons.get(normalize_name(name))
-            if not reason:
-                kind, reason = _judge(raw, name, is_export, normalize_name(name) in included, settings)
-            spelt = (lendingclub.canonical(name) if is_export else None) or name
-            if kind:
+            met.add(key)
+            kind, reason = (
+                (None, reasons[key])
+                if key in reasons
+                else _judge(raw, name, profile, key in included, settings)
+            )
+            spelt = (profile.spell(name) if profile.is_complete else None) or name
+            if kind == "history" and "time" not in roles:
+                left_out[spelt] = "needs the issue date"
+            elif kind:
                 features.append(Feature.parse({"name": spelt, "kind": kind, "columns": [spelt]}))
             else:
                 left_out[spelt] = reason or ""
-    if not date_column:
-        left_out |= {item.name: "needs the issue date" for item in features if item.kind == "history"}
-        features = [item for item in features if item.kind != "history"]
     numbers = {item.name for item in features if item.kind == "number" and not settings.leaky}
     features += [
         Feature(name=name, kind="ratio", columns=list(parts))
-        for name, parts in lendingclub.RATIOS.items()
+        for name, parts in profiles[0].ratios.items()
         if set(parts) <= numbers and normalize_name(name) not in met
     ]
     features.sort(key=lambda feature: normalize_name(feature.name))  # The same model in any order of columns.
-    return Choice(
-        Schema(features=features, id_column=id_column, date_column=date_column), label_column, left_out
-    )
+    return Schema(features=features, roles=roles, lender=profiles[0].name), left_out
 
 
-def _find_label(raw: RawTable, label: LabelSettings) -> str:
+def _assign_roles(
+    files: Sequence[RawTable], profile: Profile, label: LabelSettings, settings: ColumnSettings
+) -> dict[Role, str]:
+    """As the settings say, or else by the usual names."""
+    first = files[0]
+    labels = [_find_label(raw, profile, label) for raw in files]  # Every file must have it.
+    found: dict[Role, str | None] = {"id": first.find(ID_NAMES), "time": first.find(DATE_NAMES)}
+    for role in _DESCRIBING:
+        found[role] = next(filter(None, (raw.find([profile.roles[role]]) for raw in files)), None)
+    for role, name in settings.by_role().items():
+        found[role] = first.require(name, f"columns.{'date' if role == 'time' else role}") if name else None
+    return {role: name for role, name in found.items() if name} | {"label": labels[0]}
+
+
+def _find_label(raw: RawTable, profile: Profile, label: LabelSettings) -> str:
     if label.column:
         return raw.require(label.column, "label.column")
-    if found := raw.find([lendingclub.STATUS]):
+    if found := raw.find([profile.roles["label"]]):
         return found
     raise InputError(
-        f"{raw.source} has no loan_status column. Name the column to predict with --set label.column=NAME. "
-        f"Its last columns are {name_some(raw.names[-4:])}."
+        f"{raw.source} has no {profile.roles['label']} column. Name the column to predict with --set "
+        f"label.column=NAME. Its last columns are {name_some(raw.names[-4:])}."
     )
 
 
@@ -145,27 +127,27 @@ def _named(files: Sequence[RawTable], names: list[str], setting: str) -> set[str
 
 
 def _judge(
-    raw: RawTable, name: str, is_export: bool, allowed: bool, settings: ColumnSettings
+    raw: RawTable, name: str, profile: Profile, allowed: bool, settings: ColumnSettings
 ) -> tuple[str | None, str | None]:
     """The column's kind, or else why it is left out."""
-    spelt = lendingclub.canonical(name) or ""
-    if spelt in lendingclub.LENDER_MODEL and not settings.lender_model:
+    spelt = profile.spell(name) or ""
+    if spelt in profile.lender_model and not settings.lender_model:
         return None, "from the lender's own model"
     if settings.leaky:
-        if spelt in lendingclub.TUTORIAL_CATEGORIES:
+        if spelt in profile.leaky_categories:
             return "category", None
         kind, _ = _infer(raw, name, allowed=False)
         complete = kind == "number" and not np.isnan(raw.numbers(name)[0]).any()
         return ("number", None) if complete else (None, "not a complete number column")
-    if spelt in lendingclub.AFTER_ISSUE or (is_export and spelt == lendingclub.STATUS):
-        if allowed and is_export:
+    if spelt in profile.after_issue or (profile.is_complete and spelt == profile.roles["label"]):
+        if allowed and profile.is_complete:
             raise InputError(f"columns.include names {name}, which is known only after a loan is issued.")
         if not allowed:
-            return None, lendingclub.LEFT_OUT[spelt]
-    if is_export and spelt in lendingclub.AT_APPLICATION:
-        return lendingclub.AT_APPLICATION[spelt], None
-    if is_export and not allowed:
-        return None, lendingclub.LEFT_OUT.get(spelt, "not on the list of columns known at application")
+            return None, profile.left_out[spelt]
+    if profile.is_complete and spelt in profile.kinds:
+        return profile.kinds[spelt], None
+    if profile.is_complete and not allowed:
+        return None, profile.left_out.get(spelt, "not on the list of columns known at application")
     return _infer(raw, name, allowed)
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.settings import Settings
-from fitmill.loans.data.cleaning import describe_flaw
+from fitmill.loans.data.features import describe_flaw
 
 SAMPLE_ROWS = 200_000
 
@@ -37,11 +37,11 @@ class Encoder(Settings):
     slots: list[Slot]
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, rows: np.ndarray) -> Self:
-        """From the rows of a mask. Features that are empty or constant there are left out."""
+    def fit(cls, features: pd.DataFrame) -> Self:
+        """Features that are empty or constant are left out."""
 
         def fit_slot(name: str) -> Slot | None:
-            column = features[name] if rows.all() else pd.Series(features[name].array[rows], copy=False)
+            column = features[name]
             if describe_flaw(column):
                 return None
             if column.dtype == "category":
@@ -55,7 +55,7 @@ class Encoder(Settings):
         slots = list(filter(None, map_threads(fit_slot, list(features))))
         if not slots:
             raise InputError(
-                "No column is left to learn from. `fitmill loans check` says why each is left out."
+                "No column is left to learn from: each is empty or constant in the training rows."
             )
         return cls(slots=slots)
 

@@ -1,4 +1,4 @@
-"""From a file's cells to features. Training and scoring both come through here."""
+"""From a raw table to features. Training and scoring both come through here."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from fitmill.core.numbers import BLANK_WORDS
 from fitmill.core.parallel import map_threads
 from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_text, loosen
-from fitmill.loans.data.columns import Feature, Schema
+from fitmill.loans.data.schema import Feature, Schema
 
 Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
 """A column's values, and which of its cells could not be read."""
@@ -71,13 +71,24 @@ def read_grade(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _blanks(raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
-    return np.broadcast_to(np.float32("nan"), len(raw)), np.broadcast_to(False, len(raw))
+def blank_feature(feature: Feature, rows: int) -> np.ndarray | pd.Categorical:
+    if feature.kind == "category":
+        return pd.Categorical.from_codes(np.full(rows, -1, np.int8), _NO_LEVELS)
+    return np.broadcast_to(np.float32("nan"), rows)
+
+
+def describe_flaw(column: pd.Series) -> str | None:
+    """Why a feature has nothing to tell, if so."""
+    blanks = column.isna().to_numpy()
+    if blanks.any() or not len(column):
+        return "empty" if blanks.all() else None
+    values = column.cat.codes if column.dtype == "category" else column
+    return None if np.ptp(values.to_numpy()) else "one value throughout"
 
 
 def read_number(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
     if raw.table[name].null_count == len(raw):  # Older exports have dozens of such columns.
-        return _blanks(raw)
+        return np.broadcast_to(np.float32("nan"), len(raw)), np.broadcast_to(False, len(raw))
     values, unreadable = raw.numbers(name)
     too_large = np.abs(values) > 1e30
     return (np.where(too_large, np.nan, values) if too_large.any() else values).astype(
@@ -103,10 +114,8 @@ def build_features(
 
     def read(feature: Feature) -> Parsed:
         name = raw.find(feature.columns)
-        if name is None and feature.kind == "category":
-            return pd.Categorical.from_codes(np.full(len(raw), -1, np.int8), _NO_LEVELS), np.zeros(0, bool)
         if name is None:
-            return _blanks(raw)
+            return blank_feature(feature, len(raw)), np.zeros(0, bool)
         if feature.kind == "category":
             return read_category(raw, name), np.zeros(0, bool)
         if feature.kind == "history":

@@ -1,7 +1,7 @@
-"""Which rows of the files can teach or judge a model. Only `read_partition` needs their cells."""
+"""Which rows of the files can teach or judge a model. Only `read_partition` needs their raw tables."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,65 +10,67 @@ from fitmill.core.audit import RowAudit, RowFilter, show_rows
 from fitmill.core.errors import InputError
 from fitmill.core.raw import RawTable
 from fitmill.core.split import hash_texts, mix
-from fitmill.loans.data import lendingclub
-from fitmill.loans.data.columns import Schema
 from fitmill.loans.data.features import build_features, read_duration, read_grade, read_months, read_number
 from fitmill.loans.data.labels import Target, drop_immature, find_as_of, read_labels
-from fitmill.loans.settings import LabelSettings
+from fitmill.loans.data.schema import Schema
+from fitmill.loans.settings import CleaningSettings, LabelSettings, Role
 
-_FOR_REPORTS = {
-    "term": (lendingclub.TERM, read_duration),
-    "amount": (lendingclub.AMOUNT, read_number),
-    "sub_grade": (lendingclub.SUB_GRADE, read_grade),
+_READERS: dict[Role, Callable[[RawTable, str], tuple[np.ndarray, np.ndarray]]] = {
+    "term": read_duration,
+    "amount": read_number,
+    "grade": read_grade,
 }
+_UNTIL_FILTERED = ["has_id", "fingerprint", "level"]
 
 
 class PartitionRows(NamedTuple):
-    """What is kept in memory of a file or a piece of one: a few bytes a row."""
+    """What is kept in memory of a file or a partition of one: a few bytes a row."""
 
     source: str
     metadata: pd.DataFrame
-    """`label`, `identity` and `row`; `issued`, `term`, `amount` and `sub_grade` for the split and the report;
-    and `has_id`, `mark` and `level` until sifting, which adds `partition` and `given_test`."""
+    """As that of `Loans`, and also `has_id`, a number of the loan as its `fingerprint`, and its label's
+    `level`."""
     row_filter: RowFilter
     as_of: float
 
 
 def read_partition(
-    raw: RawTable, schema: Schema, target: Target, label: LabelSettings, max_rejected: float
+    raw: RawTable, schema: Schema, target: Target, settings: CleaningSettings
 ) -> tuple[pd.DataFrame, PartitionRows]:
     """The features of every row, and what else is known of each."""
-    row_filter, blank = RowFilter(raw, raw.lines, max_rejected), np.full(len(raw), np.nan, np.float32)
-    issued, undated = read_months(raw, schema.date_column)
+    row_filter = RowFilter(raw, raw.lines, settings.max_rejected)
+    issued, undated = read_months(raw, schema.roles.get("time"))
     features, unreadable = build_features(raw, schema, issued)
     if undated.any():
-        unreadable[raw.require(schema.date_column or "", "columns.date")] = undated
+        unreadable[raw.require(schema.roles["time"], "columns.date")] = undated
     for name, rows in unreadable.items():
         row_filter.reject(rows, f"{name} cannot be read", show_rows(raw, [name]))
     labels, levels = read_labels(raw, target, row_filter)
     identity, has_id = identify(raw, schema, features)
-    metadata = {
+    metadata: dict[str, Any] = {
         "label": labels,
         "identity": identity,
         "row": np.arange(len(raw), dtype=np.int32),
-        "issued": issued,
+        "time": issued,
+        "has_id": has_id,
     }
-    for fact, (usual, reader) in _FOR_REPORTS.items():
-        column = raw.find([usual])
-        metadata[fact] = reader(raw, column)[0] if column else blank
+    blank = np.full(len(raw), np.nan, np.float32)
+    for role, read in _READERS.items():
+        column = raw.find([schema.roles[role]]) if role in schema.roles else None
+        metadata[role] = read(raw, column)[0] if column else blank
     numbers = [item.name for item in schema.features if item.kind == "number"]
-    mark = features[lendingclub.AMOUNT if lendingclub.AMOUNT in numbers else numbers[0]] if numbers else blank
-    table = pd.DataFrame(metadata | {"has_id": has_id, "mark": mark}, copy=False)
-    if levels is not None:
-        table["level"] = levels
-    return features, PartitionRows(
-        raw.source, table, row_filter, find_as_of(raw, label) if target.is_status else np.nan
+    metadata["fingerprint"] = (
+        metadata["amount"] if "amount" in schema.roles or not numbers else features[numbers[0]]
     )
+    if levels is not None:
+        metadata["level"] = levels
+    as_of = find_as_of(raw, schema.profile, settings.label) if target.is_status else np.nan
+    return features, PartitionRows(raw.source, pd.DataFrame(metadata, copy=False), row_filter, as_of)
 
 
 def identify(raw: RawTable, schema: Schema, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """A hash of each loan's id, or of its features where it has none; and which have one."""
-    name = raw.find([schema.id_column]) if schema.id_column else None
+    name = raw.find([schema.roles["id"]]) if "id" in schema.roles else None
     ids = raw.text(name) if name else pd.Series(index=features.index, dtype="str")
     has_id, identity = ids.notna().to_numpy(), np.zeros(len(raw), np.uint64)
     identity[has_id] = hash_texts(ids[has_id])
@@ -81,30 +83,29 @@ def identify(raw: RawTable, schema: Schema, features: pd.DataFrame) -> tuple[np.
 
 def filter_loans(
     files: Sequence[Sequence[PartitionRows]],
+    schema: Schema,
     target: Target,
-    label: LabelSettings,
+    settings: CleaningSettings,
     *,
     has_test: bool,
-    trusts_ids: bool,
 ) -> tuple[pd.DataFrame, RowAudit]:
-    """The facts of the usable rows, and the account.
-
-    With `has_test`, the last file judges and never trains.
-    """
+    """The usable rows' metadata, and the audit. With `has_test`, the last file judges and never trains."""
     starts = np.cumsum([0, *map(len, files)])
     whole = [
-        _join(partitions, start, has_test and number == len(files) - 1)
-        for number, (partitions, start) in enumerate(zip(files, starts, strict=False))
+        _join(file, starts[number], has_test and number == len(files) - 1)
+        for number, file in enumerate(files)
     ]
-    own = whole[: len(whole) - has_test]
-    if not trusts_ids:
+    own = whole[:-1] if has_test else whole
+    if not settings.columns.id:
         _refuse_reused_ids(whole)
     _drop_repeats(own)
-    for file in own:
-        _drop_unlabelled(file, target, label)
-    audit = RowAudit()
     if has_test:
-        _hold_out(whole[-1], own, target, label)
+        _drop_repeats(whole[-1:])
+    for file in whole:
+        _drop_unlabelled(file, schema, target, settings.label)
+    if has_test:
+        _hold_out(whole[-1], own)
+    audit = RowAudit()
     for file in own:
         audit.add(file.row_filter.audit)
     if has_test:
@@ -114,8 +115,7 @@ def filter_loans(
         )
         audit.rejected += tested.rejected
     kept = (
-        file.metadata.drop(columns=["has_id", "mark", "level"], errors="ignore")[file.row_filter.keep]
-        for file in whole
+        file.metadata.drop(columns=_UNTIL_FILTERED, errors="ignore")[file.row_filter.keep] for file in whole
     )
     return pd.concat(kept, ignore_index=True), audit
 
@@ -142,7 +142,7 @@ def _join(partitions: Sequence[PartitionRows], first_number: int, is_test: bool)
 
 def _repeated(files: Sequence[PartitionRows]) -> pd.DataFrame:
     """The kept rows whose identity another has too, by their position in their file."""
-    columns = ["identity", "has_id", "mark", "label"]
+    columns = ["identity", "has_id", "fingerprint", "label"]
     rows = pd.concat(
         file.metadata[columns].assign(file=number, as_of=file.as_of)[file.row_filter.keep]
         for number, file in enumerate(files)
@@ -152,8 +152,8 @@ def _repeated(files: Sequence[PartitionRows]) -> pd.DataFrame:
 
 def _refuse_reused_ids(files: Sequence[PartitionRows]) -> None:
     """Row numbers that start again in each file, or a customer's number, would drop loans as repeats."""
-    marks = _repeated(files).query("has_id").groupby("identity")["mark"]
-    if (differing := int((marks.min() < marks.max()).sum())) > max(2, marks.ngroups / 2):
+    fingerprints = _repeated(files).query("has_id").groupby("identity")["fingerprint"]
+    if (differing := int((fingerprints.min() < fingerprints.max()).sum())) > max(2, fingerprints.ngroups / 2):
         raise InputError(
             f"{files[0].source}: {differing:,} ids are shared by loans that differ. If the column does not "
             "identify a loan, add --set 'columns.id=\"\"'. If they are states of one loan, name it with "
@@ -180,12 +180,12 @@ def _drop_repeats(files: Sequence[PartitionRows]) -> None:
         )
 
 
-def _drop_unlabelled(file: PartitionRows, target: Target, label: LabelSettings) -> None:
+def _drop_unlabelled(file: PartitionRows, schema: Schema, target: Target, label: LabelSettings) -> None:
     metadata, row_filter = file.metadata, file.row_filter
     unlabelled = metadata["label"].isna().to_numpy()
     if target.is_status:
         outside = np.append(
-            metadata["level"].cat.categories.str.startswith(lendingclub.OUTSIDE_POLICY), False
+            metadata["level"].cat.categories.str.startswith(schema.profile.outside_policy), False
         )
         row_filter.drop(outside[metadata["level"].cat.codes] & unlabelled, "outside the credit policy")
         if label.matured_only:
@@ -198,11 +198,7 @@ def _drop_unlabelled(file: PartitionRows, target: Target, label: LabelSettings) 
     row_filter.drop(unlabelled, "no label")
 
 
-def _hold_out(
-    test: PartitionRows, own: Sequence[PartitionRows], target: Target, label: LabelSettings
-) -> None:
-    _drop_repeats([test])
-    _drop_unlabelled(test, target, label)
+def _hold_out(test: PartitionRows, own: Sequence[PartitionRows]) -> None:
     if not test.row_filter.audit.kept:
         raise InputError(f"{test.source} has no loan to test on{test.row_filter.audit.mention_dropped()}.")
     for file in own:

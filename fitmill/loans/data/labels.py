@@ -12,12 +12,12 @@ from fitmill.core.raw import RawTable
 from fitmill.core.settings import Settings
 from fitmill.core.text import loosen, normalize_name
 from fitmill.loans.boosting.parameters import Task
-from fitmill.loans.data import lendingclub
 from fitmill.loans.data.features import name_month, read_category, read_months, read_number, to_month
+from fitmill.loans.data.profiles import Profile
+from fitmill.loans.data.schema import Schema
 from fitmill.loans.settings import LabelSettings
 
 _BAD_WORDS = frozenset({"1", "true", "bad", "default", "defaulted", "charged off", "written off"})
-_STATUSES = frozenset({*lendingclub.GOOD, "charged off", "current"})
 OPEN_SHARE = 0.1
 """Without an as-of date, a month's loans are immature while more than this share of them is open."""
 
@@ -49,7 +49,8 @@ def _levels(texts: Sequence[str]) -> list[str]:
     )
 
 
-def find_target(files: Iterable[RawTable], column: str, task: Task, settings: LabelSettings) -> Target:
+def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings: LabelSettings) -> Target:
+    column, profile = schema.roles["label"], schema.profile
     if task in ("regression", "count"):
         return Target(column=column, task=task)
     found: set[str] = set()
@@ -64,9 +65,9 @@ def find_target(files: Iterable[RawTable], column: str, task: Task, settings: La
             )
         return Target(column=column, task=task, classes=levels)
     bad, good = (_levels(texts or []) for texts in (settings.bad, settings.good))
-    if _STATUSES & set(levels) and lendingclub.canonical(column) == lendingclub.STATUS:
-        bad = bad or list(lendingclub.BAD)
-        good = good or [status for status in lendingclub.GOOD if status not in bad]
+    if profile.telling_statuses & set(levels) and profile.spell(column) == profile.roles["label"]:
+        bad = bad or list(profile.bad)
+        good = good or [status for status in profile.good if status not in bad]
         return Target(column=column, task=task, bad=bad, good=good, is_status=True)
     if bad and not set(bad) & set(levels):
         raise InputError(f"{place}, and label.bad names none of these.")
@@ -108,20 +109,20 @@ def read_labels(
     return np.array([*by_level, np.nan], np.float32)[category.codes], category
 
 
-def find_as_of(raw: RawTable, settings: LabelSettings) -> float:
+def find_as_of(raw: RawTable, profile: Profile, settings: LabelSettings) -> float:
     """The month in which the file was made, or NaN. A few mistyped dates do not move it."""
     if settings.as_of:
         return to_month(settings.as_of[:7])
-    months = np.concatenate([read_months(raw, name)[0] for name in lendingclub.LAST_SEEN])
+    months = np.concatenate([read_months(raw, name)[0] for name in profile.last_seen])
     months = np.sort(months[months <= to_month("today") + 1])
     return float(months[-1 - len(months) // 2000]) if len(months) else np.nan
 
 
 def drop_immature(metadata: pd.DataFrame, as_of: float, source: str, row_filter: RowFilter) -> None:
     """Leave out loans whose term has not ended: those of them that have finished are not typical."""
-    ends = (metadata["issued"] + metadata["term"]).to_numpy()
+    ends = (metadata["time"] + metadata["term"]).to_numpy()
     if np.isnan(as_of):
-        cohorts = metadata[row_filter.keep].groupby(["issued", "term"], dropna=False)["label"]
+        cohorts = metadata[row_filter.keep].groupby(["time", "term"], dropna=False)["label"]
         immature = np.zeros(len(metadata), bool)
         immature[row_filter.keep] = cohorts.transform("count") < (1 - OPEN_SHARE) * cohorts.transform("size")
         row_filter.audit.notes.append(

@@ -1,16 +1,17 @@
 """Stop at a column that gives the label away."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import map_threads
+from fitmill.core.split import Window
 from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.parameters import Task
-from fitmill.loans.data.cleaning import Loans
-from fitmill.loans.data.columns import Feature
+from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.loans import Loans
 
 SAMPLE_ROWS = 100_000
 PURITY = 0.98
@@ -21,17 +22,26 @@ EXPLAINED = 0.8
 EXPLAINED_OTHERWISE = 0.97
 
 
-def check_for_leakage(
-    loans: Loans, among: np.ndarray, features: Sequence[Feature], task: Task, allowed: Sequence[str]
-) -> None:
-    """Screen each column alone, on the rows of a mask. Columns that leak only together get past it."""
-    rows = np.flatnonzero(among)[:: -(-among.sum() // SAMPLE_ROWS)]
-    table, labels = loans.features.iloc[rows], loans.labels[rows]
+def fit_screened_encoder(loans: Loans, window: Window, allowed: Sequence[str]) -> Encoder:
+    """The encoder of the training rows, once no column has been found to give the label away."""
+    encoder = Encoder.fit(loans.select(window.train).sample().features())
+    check_for_leakage(loans.select(window.known), encoder.names, allowed)
+    return encoder
+
+
+def check_for_leakage(loans: Loans, features: Collection[str], allowed: Sequence[str]) -> None:
+    """Screen each column alone. Columns that leak only together get past it."""
+    if loans.leaky:
+        return
+    loans = loans.sample()
+    loans = loans.select(np.s_[:: -(-len(loans) // SAMPLE_ROWS)])
+    exempt = set(map(normalize_name, allowed))
     names = [
-        item.name
-        for item in features
-        if item.kind != "ratio" and normalize_name(item.name) not in map(normalize_name, allowed)
+        each.name
+        for each in loans.schema.features
+        if each.name in features and each.kind != "ratio" and normalize_name(each.name) not in exempt
     ]
+    table, labels, task = loans.features(names), loans.labels, loans.target.task
     findings = map_threads(lambda name: _screen(table[name], labels, task), names)
     if found := {name: finding for name, finding in zip(names, findings, strict=True) if finding}:
         listed = ", ".join(f'"{name}"' for name in found)

@@ -4,9 +4,17 @@ from collections.abc import Iterable
 
 from fitmill.core.text import normalize_name
 
-STATUS, ISSUED, TERM, AMOUNT, SUB_GRADE = "loan_status", "issue_d", "term", "loan_amnt", "sub_grade"
+ROLES = {
+    "label": "loan_status",
+    "time": "issue_d",
+    "term": "term",
+    "amount": "loan_amnt",
+    "grade": "sub_grade",
+}
 LAST_SEEN = ("last_pymnt_d", "last_credit_pull_d")
-GOOD, BAD = ("fully paid",), ("charged off", "default")
+GOOD = ("fully paid",)
+BAD = ("charged off", "default")
+TELLING_STATUSES = frozenset({"fully paid", "charged off", "current"})
 OUTSIDE_POLICY = "does not meet the credit policy"
 LENDER_MODEL = ("grade", "sub_grade", "int_rate", "installment")
 TUTORIAL_CATEGORIES = ("grade", "sub_grade", "home_ownership", "addr_state", "term")
@@ -68,14 +76,14 @@ AFTER_ISSUE = _names("""
     orig_projected_additional_accrued_interest
 """)
 LEFT_OUT = (
-    dict.fromkeys((*AFTER_ISSUE, STATUS), "known only after issue")
+    dict.fromkeys((*AFTER_ISSUE, "loan_status"), "known only after issue")
     | dict.fromkeys(("id", "member_id", "url"), "an id")
     | dict.fromkeys(("emp_title", "title", "desc"), "free text")
     | dict.fromkeys(("funded_amnt", "funded_amnt_inv"), "set by investors after the application")
     | {
         "zip_code": "a postcode",
         "policy_code": "the lender's product code",
-        ISSUED: "serves only as the issue date",
+        "issue_d": "serves only as the issue date",
     }
 )
 
@@ -85,14 +93,9 @@ _GENERIC = frozenset(
 )
 
 
-def canonical(name: str) -> str | None:
-    """LendingClub's own spelling of a column's name, if it is one of theirs."""
-    return _BY_NORMAL_NAME.get(normalize_name(name))
-
-
 def is_export(names: Iterable[str]) -> bool:
     """Whether these are the columns of a LendingClub file: mostly theirs, and some theirs alone."""
-    spelt = [canonical(name) for name in names]
+    spelt = [_BY_NORMAL_NAME.get(normalize_name(name)) for name in names]
     theirs = [name for name in spelt if name]
     own = sum(name not in _GENERIC for name in theirs)
     return own >= 12 or (own >= 3 and len(theirs) > 0.6 * len(spelt))

@@ -1,25 +1,31 @@
-"""The lender's own grade and two textbook models, to hold the booster against."""
+"""The lender's own grade, two textbook models and any of the user's, to hold the booster against."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble, linear_model
+from sklearn import base, calibration, ensemble, linear_model, pipeline, preprocessing
+from sklearn.utils import get_tags
 
+from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads, serial_blas, thread_count
+from fitmill.core.plugins import Plugin
 from fitmill.loans.boosting.matrix import batch_rows
-from fitmill.loans.boosting.training import Rows
+from fitmill.loans.boosting.parameters import Task
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.labels import Target
+from fitmill.loans.data.loans import Rows
 from fitmill.loans.evaluation.metrics import measure
-from fitmill.loans.settings import Baseline
 
-MOST_ROWS = {"sub_grade": 100_000, "logistic": 100_000, "forest": 40_000}
+MOST_ROWS = 100_000
+FOREST_ROWS = 40_000
+_CLASSIFYING = ("binary", "multiclass")
 
 
 def measure_baselines(
-    names: Sequence[Baseline],
+    names: Sequence[str],
+    plugins: Mapping[str, Plugin],
     train: Rows,
     test: Rows,
     grades: tuple[np.ndarray, np.ndarray],
@@ -32,21 +38,31 @@ def measure_baselines(
     names = [
         name for name in dict.fromkeys(names) if len(test.labels) and (has_grades or name != "sub_grade")
     ]
-    strides = {name: -(-len(train.labels) // MOST_ROWS[name]) for name in names}
+    strides = {
+        name: -(-len(train.labels) // (FOREST_ROWS if name == "forest" else MOST_ROWS)) for name in names
+    }
     usual_grade = np.nanmean(grades[0]) if has_grades else 0
+    estimators = {
+        name: as_baseline(name, plugins[name].load(), target.task, seed)
+        if name in plugins
+        else _built_in(name, target.task, seed)
+        for name in names
+    }
 
     def design(by_grade: bool, side: int, rows: slice) -> np.ndarray:
         if by_grade:
             return np.nan_to_num(grades[side][rows], nan=usual_grade)[:, None] / 10
         return encoder.expand((train, test)[side].coded.iloc[rows], linear=True)
 
-    def fit(name: Baseline) -> Any:
+    def fit(name: str) -> None:
         sample = np.s_[:: strides[name]]
-        fitted = _estimator(name, target, seed).fit(
-            design(name == "sub_grade", 0, sample), train.labels[sample]
-        )
-        # The batches of predictions share the cores among themselves.
-        return fitted.set_params(n_jobs=1) if name == "forest" else fitted
+        labels = train.labels[sample].astype(int) if target.task in _CLASSIFYING else train.labels[sample]
+        try:
+            estimators[name].fit(design(name == "sub_grade", 0, sample), labels)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The baseline {name} cannot be fitted on these loans: {error}") from error
+        if name == "forest":  # The batches of predictions share the cores among themselves.
+            estimators[name].set_params(n_jobs=1)
 
     def predict(rows: slice) -> list[np.ndarray]:
         designs = {
@@ -55,22 +71,50 @@ def measure_baselines(
         return [_predict(estimators[name], designs[name == "sub_grade"], target) for name in names]
 
     with warnings.catch_warnings(action="ignore"), serial_blas():
-        estimators = dict(zip(names, map_threads(fit, names), strict=True))
+        map_threads(fit, names)
         pieces = map_threads(predict, batches(len(test.labels), min(batch_rows(encoder), 2**14)))
-    labels = {"logistic": "linear"} if target.task in ("regression", "count") else {}
-    metrics = {
-        labels.get(name, name): measure(np.concatenate(parts, dtype=float), test.labels, target.task)
-        for name, *parts in zip(names, *pieces, strict=True)
-    }
-    return metrics, [
-        f"The {name} baseline is fitted on one training row in {stride}."
-        for name, stride in strides.items()
-        if stride > 1
+    metrics, notes = {}, []
+    for name, *parts in zip(names, *pieces, strict=True):
+        predictions = np.concatenate(parts, dtype=float)
+        if not np.isfinite(predictions).all():
+            notes.append(f"The {name} baseline is left out: its predictions are not finite.")
+            continue
+        shown = "linear" if name == "logistic" and target.task not in _CLASSIFYING else name
+        metrics[shown] = measure(predictions, test.labels, target.task)
+        if strides[name] > 1:
+            notes.append(f"The {name} baseline is fitted on one training row in {strides[name]}.")
+    return metrics, notes
+
+
+def as_baseline(path: str, named: Any, task: Task, seed: int) -> Any:
+    """A new estimator, from a class, an instance, or a function that makes one.
+
+    One without probabilities is calibrated, and one that takes no negative numbers gets them from 0 to 1.
+    """
+    kind = "classifier" if task in _CLASSIFYING else "regressor"
+    try:
+        estimator = base.clone(named) if isinstance(named, base.BaseEstimator) else named()
+        tags = get_tags(estimator)
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            f"The baseline {path} does not give a scikit-learn {kind}: {error}. To set its parameters, name "
+            "a variable in a module of your own that holds one."
+        ) from None
+    if tags.estimator_type != kind:
+        raise InputError(f"The baseline {path} is not a scikit-learn {kind}.")
+    unseeded = [
+        key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
     ]
+    estimator.set_params(**dict.fromkeys(unseeded, seed))
+    if kind == "classifier" and not hasattr(estimator, "predict_proba"):
+        estimator = calibration.CalibratedClassifierCV(estimator, cv=3)
+    if tags.input_tags.positive_only:
+        estimator = pipeline.make_pipeline(preprocessing.MinMaxScaler(clip=True), estimator)
+    return estimator
 
 
-def _estimator(name: Baseline, target: Target, seed: int) -> Any:
-    classifies = target.task in ("binary", "multiclass")
+def _built_in(name: str, task: Task, seed: int) -> Any:
+    classifies = task in _CLASSIFYING
     if name == "forest":
         forest = ensemble.RandomForestClassifier if classifies else ensemble.RandomForestRegressor
         features = "sqrt" if classifies else 0.3
@@ -83,12 +127,12 @@ def _estimator(name: Baseline, target: Target, seed: int) -> Any:
         )
     if classifies:
         return linear_model.LogisticRegression(C=0.1, max_iter=200)
-    return linear_model.PoissonRegressor(alpha=1e-3) if target.task == "count" else linear_model.Ridge()
+    return linear_model.PoissonRegressor(alpha=1e-3) if task == "count" else linear_model.Ridge()
 
 
 def _predict(estimator: Any, matrix: np.ndarray, target: Target) -> np.ndarray:
-    if target.task in ("regression", "count"):
+    if target.task not in _CLASSIFYING:
         return np.asarray(estimator.predict(matrix))
     probabilities = np.zeros((len(matrix), max(2, len(target.classes))))
-    probabilities[:, estimator.classes_.astype(int)] = estimator.predict_proba(matrix)
+    probabilities[:, estimator.classes_] = estimator.predict_proba(matrix)
     return probabilities[:, 1] if target.task == "binary" else probabilities

@@ -10,6 +10,12 @@ LOSS_NAMES: dict[Task, str] = {
     "regression": "squared error",
     "count": "Poisson deviance",
 }
+HEADLINE_METRICS: dict[Task, str] = {
+    "binary": "auc",
+    "multiclass": "log_loss",
+    "regression": "rmse",
+    "count": "rmse",
+}
 _TINY = 1e-12
 
 

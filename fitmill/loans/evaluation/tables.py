@@ -13,8 +13,8 @@ def build_tables(
     labels = metadata["label"].to_numpy(float)
     if not len(labels):
         return {}
-    years = (1970 + metadata["issued"] // 12).to_numpy()
-    quarters = years * 10 + metadata["issued"].to_numpy() % 12 // 3 + 1
+    years = (1970 + metadata["time"] // 12).to_numpy()
+    quarters = years * 10 + metadata["time"].to_numpy() % 12 // 3 + 1
     tables = {
         "vintages": _by_group("vintage", quarters, predictions, labels, target),
         "terms": _by_group("term", metadata["term"].to_numpy(), predictions, labels, target),

@@ -1,93 +1,114 @@
-"""The winner and the baselines on the same test rows."""
+"""The winner beside the baselines, and beside the champion, on the same test rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.errors import name_some
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.plugins import Plugin
+from fitmill.core.promotion import Comparison, find_unseen
+from fitmill.core.raw import RawTable
 from fitmill.core.results import Evaluation
+from fitmill.core.split import Window
 from fitmill.loans.boosting.reasons import measure_importance
-from fitmill.loans.boosting.training import Rows
-from fitmill.loans.data.cleaning import Loans
-from fitmill.loans.data.lendingclub import AFTER_ISSUE
-from fitmill.loans.evaluation.metrics import measure, predict_base_rate, row_losses
+from fitmill.loans.data.loans import Loans, Rows
+from fitmill.loans.evaluation.metrics import (
+    HEADLINE_METRICS,
+    LOSS_NAMES,
+    measure,
+    predict_base_rate,
+    row_losses,
+)
 from fitmill.loans.evaluation.tables import build_tables
-from fitmill.loans.fitting import Winner
 from fitmill.loans.model import LoanModel
-from fitmill.loans.settings import Baseline
+from fitmill.loans.scoring import predict_and_identify
+from fitmill.loans.selection import Recipe
+from fitmill.storage.models import Evaluated, Twin
 
 
-class Evaluated(NamedTuple):
-    evaluation: Evaluation
-    tables: dict[str, pd.DataFrame]
-    losses: np.ndarray
-    plain_losses: np.ndarray
-    """Of predicting the training rows' mean."""
-
-
-def evaluate_model(
-    model: LoanModel,
-    winner: Winner,
-    train: Rows,
-    train_grades: np.ndarray,
-    test: Loans,
-    baselines: Sequence[Baseline],
+def evaluate(
+    recipe: Recipe,
+    loans: Loans,
+    window: Window,
+    grid_booster: bytes,
+    *,
+    baselines: Sequence[str],
+    plugins: Mapping[str, Plugin],
     loss_given_default: float,
     seed: int,
 ) -> Evaluated:
-    target, encoder = model.card.target, model.card.encoder
-    rows, importance = Rows(encoder.code(test.features), test.labels), measure_importance(model, train.coded)
-    predictions, notes = model.predict_coded(rows.coded), expose_leak(model, rows, importance)
+    """Score the winner and the baselines on a window's test rows."""
+    model, train, trained = recipe.fit_for_test(loans, window, grid_booster)
+    target, encoder, tested = loans.target, model.card.encoder, loans.select(window.test).sample()
+    test = tested.encode(encoder)
+    importance = measure_importance(model, train.coded)
+    importance["after_issue"] = importance["column"].isin(loans.schema.profile.after_issue)
+    predictions = model.predict_coded(test.coded)
+    notes = _expose_leak(model, test, importance)
     scores: dict[str, dict[str, float]] = {}
     if baselines:
         from fitmill.loans.evaluation.baselines import (
-            measure_baselines,  # It imports scikit-learn's ensembles.
-        )
+            measure_baselines,
+        )  # It imports scikit-learn's ensembles.
 
-        scores, more = measure_baselines(
-            baselines,
-            train,
-            rows,
-            (train_grades, test.metadata["sub_grade"].to_numpy()),
-            encoder,
-            target,
-            seed,
-        )
+        grades = trained.sample().metadata["grade"].to_numpy(), tested.metadata["grade"].to_numpy()
+        scores, more = measure_baselines(baselines, plugins, train, test, grades, encoder, target, seed)
         notes += more
     evaluation = Evaluation(
-        winner=winner.candidate,
+        winner=recipe.winner,
         metrics=measure(predictions, test.labels, target.task),
         baselines=scores,
-        headline_metric={"binary": "auc", "multiclass": "log_loss"}.get(target.task, "rmse"),
+        headline_metric=HEADLINE_METRICS[target.task],
         train_rows=len(train.labels),
-        test_rows=len(test),
+        test_rows=len(tested),
         notes=notes,
-        device=winner.trial.parameters["device"],
+        device=recipe.trial.parameters["device"],
         leaky=model.card.leaky,
     )
-    tables = build_tables(predictions, test.metadata, target, loss_given_default) | {"importance": importance}
-    plain = predict_base_rate(train.labels, len(test), target.task, len(target.classes))
+    plain = predict_base_rate(train.labels, len(tested), target.task, len(target.classes))
     return Evaluated(
-        evaluation, tables, *(row_losses(values, test.labels, target.task) for values in (predictions, plain))
+        evaluation,
+        Twin(model, np.sort(loans.identities[window.known])),
+        losses=row_losses(predictions, test.labels, target.task),
+        plain_losses=row_losses(plain, test.labels, target.task),
+        tables=build_tables(predictions, tested.metadata, target, loss_given_default)
+        | {"importance": importance},
     )
 
 
-def expose_leak(model: LoanModel, test: Rows, importance: pd.DataFrame) -> list[str]:
+def _expose_leak(model: LoanModel, test: Rows, importance: pd.DataFrame) -> list[str]:
     """What a leaky model's scores are worth on the day of an application, when nothing has been repaid."""
-    later = importance[importance["column"].isin(AFTER_ISSUE)]
+    later = importance[importance["after_issue"]]
     if not model.card.leaky or not len(later):
         return []
     note = (
         f"This model is leaky, and its scores are an illusion: {later['importance'].sum():.0%} of what it "
         f"relies on is known only after a loan is issued ({name_some(later['column'], 4)})."
     )
-    at_application = test.coded.assign(**{name: 0.0 for name in AFTER_ISSUE if name in test.coded})
+    after_issue = model.card.columns.profile.after_issue
+    at_application = test.coded.assign(**{name: 0.0 for name in after_issue if name in test.coded})
     if "auc" in (honest := measure(model.predict_coded(at_application), test.labels, model.card.target.task)):
         note += (
             " With those at 0, as on the day of the application, its AUC on the same loans is "
-            f"{honest['auc']:.3f} "
-            f"and its error {honest['error']:.1%}."
+            f"{honest['auc']:.3f} and its error {honest['error']:.1%}."
         )
     return [note]
+
+
+def compare(
+    test: Loans, losses: np.ndarray, champion: Twin, partitions: Sequence[Callable[[], RawTable]]
+) -> list[Comparison]:
+    """The challenger has these `losses` on the test loans. The champion reads them its own way."""
+    model, task = champion.model, test.target.task
+    assert isinstance(model, LoanModel)
+    if not model.card.target.agrees_with(test.target):
+        raise InputError("the two predict different labels")
+    answers = [
+        predict_and_identify(model, partitions[number]().take(rows.to_numpy()))
+        for number, rows in test.metadata.groupby("partition")["row"]
+    ]
+    predictions, identities = (np.concatenate(column) for column in zip(*answers, strict=True))
+    unseen = find_unseen(identities, champion.seen)
+    champion_losses = row_losses(predictions, test.labels, task)
+    return [Comparison(model.uses[0], LOSS_NAMES[task], losses[unseen], champion_losses[unseen])]

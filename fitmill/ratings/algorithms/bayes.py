@@ -4,17 +4,22 @@ Each row's prior mean is a regression on who rated what, its precision has a Wis
 has a noise level. The model is the average over draws, with early draws weighted less.
 """
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from fitmill.core.csr import Csr
 from fitmill.core.parallel import map_threads
 from fitmill.core.ridge import Regressors, solve, squared_errors
 from fitmill.ratings.algorithms.average import ProductAverage
+from fitmill.ratings.algorithms.base import Axes, Trainer
+from fitmill.ratings.algorithms.factorization import Factorization
 from fitmill.ratings.algorithms.patterns import describe_raters
-from fitmill.ratings.algorithms.start import draw_start
-from fitmill.ratings.data import Ratings
 from fitmill.ratings.factors import Factors, Side
-from fitmill.ratings.trial import Trial
+
+if TYPE_CHECKING:
+    from fitmill.ratings.data import Ratings
 
 PATTERNS = 32
 """How many singular vectors of who rated what the prior means are regressed on."""
@@ -25,11 +30,20 @@ WARM_UP = 20
 """Draws gain weight in the average until this one."""
 
 
+class Bayes(Factorization):
+    @classmethod
+    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+        return {"factors": [23], "iterations": [200]}
+
+    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+        return BayesTrainer(ratings, self, seed)
+
+
 class _Chain:
     """The draws of one side, for ratings of unit spread. The last column is the bias, if any."""
 
-    def __init__(self, groups: Csr, traits: np.ndarray, size: int, random: np.random.Generator) -> None:
-        self.groups, self._random = groups, random
+    def __init__(self, rated: Csr, traits: np.ndarray, size: int, random: np.random.Generator) -> None:
+        self.rated, self._random = rated, random
         self._traits, self._unknown_traits = traits[:-1], traits[-1]
         self._trait_products = (self._traits.T @ self._traits).astype(np.float64)
         self._link_precision = 10.0
@@ -65,14 +79,14 @@ class _Chain:
 
     def draw_rows(self, fixed: Regressors, weights: np.ndarray | float) -> None:
         self.expected[:-1] = solve(
-            self.groups, fixed, self._precision, prior_terms=self._terms, weights=weights, noise=self._noise
+            self.rated, fixed, self._precision, prior_terms=self._terms, weights=weights, noise=self._noise
         )
         self.rows = self.expected[:-1] + self._noise
 
     def add_variances(self, other: "_Chain", has_biases: bool, weight: float) -> None:
         """How far this draw moves each row's predictions, averaged over the other side's ratings."""
         features = Regressors.of(other.expected[:-1], has_biases).features[:, : self.rows.shape[1]]
-        shares = (np.diff(other.groups.indptr) / other.groups.indptr[-1]).astype(np.float32)
+        shares = (np.diff(other.rated.indptr) / other.rated.indptr[-1]).astype(np.float32)
         moments = features.T @ (features * shares[:, None])
         self.variances[:-1] += weight * np.einsum("nk,nk->n", self._noise @ moments, self._noise)
         self.variances[-1] += weight * np.sum(self._covariance * moments)
@@ -81,33 +95,33 @@ class _Chain:
 class BayesTrainer:
     """The objective is the sum of the current draw's squared errors."""
 
-    def __init__(self, ratings: Ratings, trial: Trial) -> None:
-        self._ratings, self._trial, self._draws = ratings, trial, 0
-        self._random = np.random.default_rng(trial.seed)
+    def __init__(self, ratings: "Ratings", algorithm: Bayes, seed: int) -> None:
+        self._ratings, self._algorithm, self._draws = ratings, algorithm, 0
+        self._random = np.random.default_rng(seed)
         sides = map_threads(lambda side: getattr(ratings, side), ["by_user", "by_item"])
         traits = describe_raters(sides[0], sides[1], PATTERNS, self._random)
         chains = []
-        for groups, side_traits, random in zip(sides, traits, self._random.spawn(2), strict=True):
-            scaled = groups._replace(data=groups.data / np.float32(ratings.spread))
-            chain = _Chain(scaled, side_traits, trial.factors + trial.biases, random)
-            start = draw_start(random, len(chain.rows), ratings, trial, 0.2)
-            chain.rows[:, : trial.factors] = start / np.sqrt(ratings.spread)
-            chain.rows[:, trial.factors :] = random.normal(0, 0.3, (len(start), int(trial.biases)))
+        for rated, side_traits, random in zip(sides, traits, self._random.spawn(2), strict=True):
+            scaled = rated._replace(data=rated.data / np.float32(ratings.spread))
+            chain = _Chain(scaled, side_traits, algorithm.factors + algorithm.biases, random)
+            start = algorithm.draw_start(random, len(chain.rows), ratings, 0.2)
+            chain.rows[:, : algorithm.factors] = start / np.sqrt(ratings.spread)
+            chain.rows[:, algorithm.factors :] = random.normal(0, 0.3, (len(start), int(algorithm.biases)))
             chains.append(chain)
         self._users, self._items = chains
         self._noise_precisions = np.full(len(ratings.user_ids), 1.5)
-        self._average = ProductAverage(max(32, 2 * trial.factors))
+        self._average = ProductAverage(max(32, 2 * algorithm.factors))
         self._weight = self._variance_weight = 0.0
         self._biases = [np.zeros(len(chain.expected)) for chain in chains]
         self._noise_variances = np.zeros(len(ratings.user_ids))
 
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
-        users, items, has_biases = self._users, self._items, self._trial.biases
+        users, items, has_biases = self._users, self._items, self._algorithm.biases
         map_threads(_Chain.draw_prior, [users, items])
         items.draw_rows(Regressors.of(users.rows, has_biases, self._noise_precisions), 1.0)
         fixed = Regressors.of(items.rows, has_biases)
         users.draw_rows(fixed, self._noise_precisions)
-        squares = squared_errors(users.groups, fixed, users.rows)
+        squares = squared_errors(users.rated, fixed, users.rows)
         common = max((1 + squares.sum()) / (1 + len(self._ratings)), 1e-3)
         self._noise_precisions = self._random.gamma(
             (NOISE_PRIOR_RATINGS + self._ratings.user_counts) / 2,
@@ -119,7 +133,7 @@ class BayesTrainer:
 
     def _remember(self, weight: float) -> None:
         """Add this draw. Users count with their mean given the items, which has less sampling noise."""
-        rank, has_biases = self._trial.factors, self._trial.biases
+        rank, has_biases = self._algorithm.factors, self._algorithm.biases
         users, items = self._users.expected, np.vstack([self._items.rows, self._items.expected[-1:]])
         self._average.add(users[:, :rank], items[:, :rank], weight)
         self._weight += weight
@@ -131,7 +145,7 @@ class BayesTrainer:
             pairs = [(self._users, self._items), (self._items, self._users)]
             map_threads(lambda pair: pair[0].add_variances(pair[1], has_biases, weight), pairs)
 
-    def factors(self) -> Factors:
+    def snapshot(self) -> Factors:
         ratings, spread = self._ratings, self._ratings.spread
         noise = np.append(self._noise_variances, self._noise_variances.mean())
         variances = self._users.variances + noise, self._items.variances
@@ -143,4 +157,4 @@ class BayesTrainer:
             )
             for vectors, biases, variance in zip(self._average.sides(), self._biases, variances, strict=True)
         )
-        return Factors(users, items, ratings.offset, ratings.mean, self._trial.biases)
+        return Factors(users, items, ratings.offset, ratings.mean, self._algorithm.biases)

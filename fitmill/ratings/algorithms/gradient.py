@@ -2,15 +2,17 @@
 
 import warnings
 from collections import deque
-from typing import cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 
-from fitmill.ratings.algorithms.start import assemble, draw_start
-from fitmill.ratings.data import Ratings
+from fitmill.ratings.algorithms.base import Axes, Trainer
+from fitmill.ratings.algorithms.factorization import PenalizedFactorization, Rate, rating_unit
 from fitmill.ratings.factors import Factors
-from fitmill.ratings.kernels.gradient import descend_batch, descend_users, fill_gradient
-from fitmill.ratings.trial import Trial
+
+if TYPE_CHECKING:
+    from fitmill.ratings.data import Ratings
 
 CALL_RATINGS = 20_000_000
 """Ratings visited in one kernel call, which nothing can interrupt."""
@@ -19,33 +21,75 @@ LBFGS_TOLERANCE = 1e-6
 """L-BFGS has converged when its last five steps together lowered the objective by less than this share."""
 
 
+class _Descent(PenalizedFactorization):
+    learning_rate: Rate | Literal["auto"]
+
+
+class GradientDescent(_Descent):
+    learning_rate: Rate | Literal["auto"]
+    """The step size. With `auto`, `gd` needs none and stops by itself."""
+
+    @classmethod
+    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+        penalty = 12 * rating_unit(ratings)
+        return {"factors": [16], "learning_rate": ["auto"], "regularization": [penalty], "iterations": [300]}
+
+    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+        return (LbfgsTrainer if self.learning_rate == "auto" else BatchTrainer)(ratings, self, seed)
+
+
+class UserSgd(_Descent):
+    learning_rate: Rate
+    has_objective_per_iteration: ClassVar[bool] = False
+
+    @classmethod
+    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+        unit, users = rating_unit(ratings), len(ratings.user_ids)
+        rates = [0.0003] if "iterations" in given else [0.0001, 0.0003, 0.001]
+        return {
+            "factors": [16],
+            "learning_rate": [rate / unit for rate in rates],
+            "regularization": [12 * unit],
+            "iterations": [100 * users, 300 * users],
+        }
+
+    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+        return UserTrainer(ratings, self, seed)
+
+
 class _GradientTrainer:
-    def __init__(self, ratings: Ratings, trial: Trial) -> None:
-        self._ratings, self._trial, self._users = ratings, trial, len(ratings.user_ids)
-        self._random = np.random.default_rng(trial.seed)
-        self._penalty = float(trial.regularization or 0)
-        starts, items, values = ratings.by_user
-        self._groups = starts, items + np.int32(self._users), values
-        self.weights = np.zeros((self._users + len(ratings.item_ids), trial.factors + 1))
-        self.weights[:, :-1] = draw_start(self._random, len(self.weights), ratings, trial, 0.05)
+    def __init__(self, ratings: "Ratings", algorithm: _Descent, seed: int) -> None:
+        from fitmill.ratings.kernels import gradient  # Checking settings needs no numba.
+
+        self._kernels = gradient
+        self._ratings, self._algorithm = ratings, algorithm
+        self._users = len(ratings.user_ids)
+        self._random = np.random.default_rng(seed)
+        self._penalty = float(algorithm.regularization)
+        indptr, items, values = ratings.by_user
+        self._by_user = indptr, items + np.int32(self._users), values
+        self.weights = np.zeros((self._users + len(ratings.item_ids), algorithm.factors + 1))
+        self.weights[:, :-1] = algorithm.draw_start(self._random, len(self.weights), ratings, 0.05)
         self._objective, self._gradient = self.evaluate(self.weights)
 
     def evaluate(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The objective and its gradient."""
         gradient = np.empty_like(weights)
-        return fill_gradient(*self._groups, weights, self._trial.biases, self._penalty, gradient), gradient
+        return self._kernels.fill_gradient(
+            *self._by_user, weights, self._algorithm.biases, self._penalty, gradient
+        ), gradient
 
-    def factors(self) -> Factors:
+    def snapshot(self) -> Factors:
         users, items = ((side[:, :-1], side[:, -1]) for side in np.split(self.weights, [self._users]))
-        return assemble(self._ratings, self._trial, users, items)
+        return self._algorithm.assemble(self._ratings, users, items)
 
 
 class BatchTrainer(_GradientTrainer):
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
         objectives = np.empty(min(most, 1 + CALL_RATINGS // len(self._ratings)))
-        model = self.weights, self._trial.biases, self._penalty, self._gradient
-        steps = descend_batch(
-            *self._groups, *model, cast(float, self._trial.learning_rate), ceiling, objectives
+        model = self.weights, self._algorithm.biases, self._penalty, self._gradient
+        steps = self._kernels.descend_batch(
+            *self._by_user, *model, cast(float, self._algorithm.learning_rate), ceiling, objectives
         )
         return steps, objectives[:steps]
 
@@ -57,16 +101,16 @@ class UserTrainer(_GradientTrainer):
         steps = min(most, 1 + CALL_RATINGS * self._users // len(self._ratings))
         drawn = (self._random.random(steps) * self._users).astype(np.int64)
         penalties = self._penalty / np.append(np.ones(self._users), self._ratings.item_counts)
-        model = self.weights, self._trial.biases, penalties, np.zeros_like(self.weights)
-        descend_users(*self._groups, *model, cast(float, self._trial.learning_rate), drawn)
+        model = self.weights, self._algorithm.biases, penalties, np.zeros_like(self.weights)
+        self._kernels.descend_users(*self._by_user, *model, cast(float, self._algorithm.learning_rate), drawn)
         return steps, np.array([self.evaluate(self.weights)[0]])
 
 
 class LbfgsTrainer(_GradientTrainer):
     """SciPy's L-BFGS cannot pause between iterations, so only its line search is used."""
 
-    def __init__(self, ratings: Ratings, trial: Trial) -> None:
-        super().__init__(ratings, trial)
+    def __init__(self, ratings: "Ratings", algorithm: _Descent, seed: int) -> None:
+        super().__init__(ratings, algorithm, seed)
         self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=LBFGS_MEMORY)
         self._recent: deque[float] = deque(maxlen=6)
 

@@ -1,7 +1,6 @@
 """Traits of users and items that come from who rated what, whatever the ratings were."""
 
 import numpy as np
-from scipy import sparse
 
 from fitmill.core.csr import Csr
 from fitmill.core.parallel import map_threads
@@ -20,11 +19,13 @@ def describe_raters(by_user: Csr, by_item: Csr, count: int, random: np.random.Ge
     return map_threads(lambda side: _describe(side[0], side[1], count, side[2]), sides)
 
 
-def _describe(groups: Csr, others: int, count: int, random: np.random.Generator) -> np.ndarray:
-    counts = np.diff(groups.indptr)
+def _describe(rated: Csr, width: int, count: int, random: np.random.Generator) -> np.ndarray:
+    from scipy import sparse  # Checking settings needs no SciPy.
+
+    counts = np.diff(rated.indptr)
     entries = np.repeat(counts.astype(np.float32) ** -0.5, counts)
-    matrix = sparse.csr_array((entries, groups.indices, groups.indptr), shape=(len(counts), others))
-    vectors = matrix @ random.standard_normal((others, min(count + 8, *matrix.shape)), np.float32)
+    matrix = sparse.csr_array((entries, rated.indices, rated.indptr), shape=(len(counts), width))
+    vectors = matrix @ random.standard_normal((width, min(count + 8, *matrix.shape)), np.float32)
     for _ in range(POWER_STEPS):
         vectors = matrix @ _principal(matrix.T @ _principal(vectors, -0.5), -0.5)
     vectors = _principal(vectors, 0)[:, :count]

@@ -4,11 +4,13 @@ Its numbers were fitted to the validation errors of real and generated sets, den
 ratings with a deviation of 1, and `unit` carries them to other scales.
 """
 
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitmill.ratings.trial import Trial
+if TYPE_CHECKING:
+    from fitmill.ratings.algorithms.sgd import Sgd
+
 
 START_WIDTH = 0.0035
 """Tiny, so that the first passes are power iterations: they find the main directions and keep no noise."""
@@ -27,21 +29,21 @@ class Steps(NamedTuple):
     bias_penalty: float
 
 
-def row_shares(trial: Trial, counts: np.ndarray) -> np.ndarray:
+def row_shares(algorithm: "Sgd", counts: np.ndarray) -> np.ndarray:
     """A row with many ratings takes many steps, and so smaller ones."""
-    return (1 + counts / 250) ** -0.7 if trial.schedule == "adaptive" else np.ones_like(counts)
+    return (1 + counts / 250) ** -0.7 if algorithm.schedule == "adaptive" else np.ones_like(counts)
 
 
-def plan_pass(trial: Trial, done: int, unit: float) -> Steps:
+def plan_pass(algorithm: "Sgd", done: int, unit: float) -> Steps:
     """The steps follow the distance that has been covered, so a lower rate takes longer over the same way."""
-    rate, penalty = cast(float, trial.learning_rate), trial.regularization or 0.0
-    if trial.schedule == "constant":
-        return Steps(rate, penalty, trial.biases, penalty)
+    rate, penalty = algorithm.learning_rate, algorithm.regularization
+    if algorithm.schedule == "constant":
+        return Steps(rate, penalty, algorithm.biases, penalty)
     distance = rate * done
-    eased = 1 if trial.start_deviation else min(1, (done + 1) / EASED_PASSES)
+    eased = 1 if algorithm.start_deviation else min(1, (done + 1) / EASED_PASSES)
     return Steps(
         rate / unit * (0.01 + 1 / (1 + (distance / 0.4) ** 3)),
         penalty * eased,
-        trial.biases * unit * min(1, 0.17 + 0.2 * distance),
+        algorithm.biases * unit * min(1, 0.17 + 0.2 * distance),
         0.3 * penalty / unit,
     )

@@ -1,27 +1,56 @@
 """Stochastic gradient descent, a step per rating, on all cores.
 
-Users and items are each dealt into the same number of hands, which cuts the ratings into a square of
+Users and items are each partitioned into the same number of strata, which cuts the ratings into a square of
 blocks. The blocks of one diagonal share no user and no item, so threads take them at once. The square
 depends on the data alone, and so the result does not depend on the threads.
 """
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from fitmill.core.alignment import LANES, aligned_zeros, padded
 from fitmill.core.csr import read_only
 from fitmill.core.parallel import batches, map_threads
+from fitmill.ratings.algorithms.base import Axes, Trainer
+from fitmill.ratings.algorithms.factorization import PenalizedFactorization, Rate, rating_unit
 from fitmill.ratings.algorithms.schedule import GROWN_SIZES, START_WIDTH, plan_pass, row_shares
-from fitmill.ratings.algorithms.start import draw_start
-from fitmill.ratings.data import Ratings
 from fitmill.ratings.factors import Factors, Side
-from fitmill.ratings.kernels.sgd import count_blocks, descend_block, fill_blocks, shuffle_records
-from fitmill.ratings.trial import Trial
+
+if TYPE_CHECKING:
+    from fitmill.ratings.data import Ratings
 
 BLOCK_RATINGS = 50_000
+FEW_RATINGS = 300_000
+
+
+class Sgd(PenalizedFactorization):
+    learning_rate: Rate
+    """The step size."""
+    schedule: Literal["adaptive", "constant"] = "adaptive"
+    """With `adaptive`, the steps fall with the passes, and are smaller for a row with many ratings."""
+
+    @classmethod
+    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+        unit = rating_unit(ratings)
+        if given.get("schedule") == ["constant"]:
+            rates, passes = [0.005 / unit, 0.01 / unit, 0.02 / unit], [10, 20, 40]
+        else:
+            rates, passes = [0.08, 0.15, 0.25], [5, 10, 20]
+        return {
+            "factors": [64],
+            "learning_rate": rates[1:2] if "iterations" in given else rates,  # Counted passes mean one fit.
+            "regularization": [(0.07 if len(ratings) < FEW_RATINGS else 0.05) * unit],
+            "iterations": passes,
+        }
+
+    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+        return SgdTrainer(ratings, self, seed)
 
 
 class _Side:
-    """Users or items, with each hand's rows together in memory."""
+    """Users or items, with each stratum's rows together in memory."""
 
     def __init__(self, counts: np.ndarray, strata: int, start: np.ndarray) -> None:
         index, stratum_size = np.arange(len(counts)), -(-len(counts) // strata)
@@ -45,9 +74,13 @@ class _Side:
 class SgdTrainer:
     """The objective is the sum of each step's squared error and penalty."""
 
-    def __init__(self, ratings: Ratings, trial: Trial) -> None:
-        self._ratings, self._trial, self._passes, self._size = ratings, trial, 0, 0.0
-        self._random = np.random.default_rng(trial.seed)
+    def __init__(self, ratings: "Ratings", algorithm: Sgd, seed: int) -> None:
+        from fitmill.ratings.kernels import sgd  # Checking settings needs no numba.
+
+        self._kernels = sgd
+        self._ratings, self._algorithm = ratings, algorithm
+        self._passes, self._size = 0, 0.0
+        self._random = np.random.default_rng(seed)
         self._strata = strata = min(128, 2 * round(np.sqrt(len(ratings) / BLOCK_RATINGS) / 2)) or 1
         user_random, item_random = self._random.spawn(2)
 
@@ -55,23 +88,23 @@ class SgdTrainer:
             counts, random = (
                 (ratings.user_counts, user_random) if of_users else (ratings.item_counts, item_random)
             )
-            if trial.start_deviation:
-                return _Side(counts, strata, draw_start(random, len(counts), ratings, trial, 0))
-            start = random.integers(-127, 128, (len(counts), trial.factors), np.int8)  # Bytes are quick.
+            if algorithm.start_deviation:
+                return _Side(counts, strata, algorithm.draw_start(random, len(counts), ratings, 0))
+            start = random.integers(-127, 128, (len(counts), algorithm.factors), np.int8)  # Bytes are quick.
             side = _Side(counts, strata, start)
-            width = START_WIDTH if trial.schedule == "adaptive" else 0.07
+            width = START_WIDTH if algorithm.schedule == "adaptive" else 0.07
             side.vectors *= np.float32(width * np.sqrt(ratings.spread) / 255)
             return side
 
         self.users, self.items = map_threads(start_side, [True, False])
         self.blocks = self._partition()
-        self._shares = [row_shares(trial, side.counts) for side in (self.users, self.items)]
+        self._shares = [row_shares(algorithm, side.counts) for side in (self.users, self.items)]
 
     def _partition(self) -> list[np.ndarray]:
         """The records of each block: in random order, or user by user under the constant schedule."""
         ratings, blocks = self._ratings, self._strata**2
         columns = [ratings.user_index, ratings.item_index, ratings.values]
-        is_textbook = self._trial.schedule == "constant"
+        is_textbook = self._algorithm.schedule == "constant"
         if is_textbook:
             columns = [
                 np.arange(len(ratings.user_ids), dtype=np.int32).repeat(ratings.user_counts),
@@ -85,11 +118,13 @@ class SgdTrainer:
         records = np.empty((len(ratings), 3), np.int32)
 
         def count(piece: int) -> None:
-            count_blocks(columns[0][pieces[piece]], columns[1][pieces[piece]], *places, counts[piece])
+            self._kernels.count_blocks(
+                columns[0][pieces[piece]], columns[1][pieces[piece]], *places, counts[piece]
+            )
 
         def fill(piece: int) -> None:
             users, items, values = (column[pieces[piece]] for column in columns)
-            fill_blocks(users, items, values, *places, cursors[piece], records)
+            self._kernels.fill_blocks(users, items, values, *places, cursors[piece], records)
 
         map_threads(count, range(len(pieces)))
         ends = np.cumsum(counts.sum(axis=0))
@@ -98,12 +133,14 @@ class SgdTrainer:
         partitioned = np.split(records, ends[: blocks - 1])
         seeds = self._random.integers(2**62, size=blocks).tolist()
         if not is_textbook:
-            map_threads(lambda block: shuffle_records(partitioned[block], seeds[block]), range(blocks))
+            map_threads(
+                lambda block: self._kernels.shuffle_records(partitioned[block], seeds[block]), range(blocks)
+            )
         return partitioned
 
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:
         strata, users, items = self._strata, self.users, self.items
-        steps = plan_pass(self._trial, self._passes, self._ratings.spread)
+        steps = plan_pass(self._algorithm, self._passes, self._ratings.spread)
         self._grow()
         for side, shares in zip((users, items), self._shares, strict=True):
             side.state[:, 1] = steps.rate * shares
@@ -111,7 +148,7 @@ class SgdTrainer:
 
         def descend(records: np.ndarray) -> float:
             sides = users.vectors, items.vectors, users.state, items.state
-            return descend_block(records, records.view(np.float32), lanes, *sides, *numbers)
+            return self._kernels.descend_block(records, records.view(np.float32), lanes, *sides, *numbers)
 
         squares = 0.0
         for shift in self._random.permutation(strata).tolist():
@@ -121,26 +158,29 @@ class SgdTrainer:
             squares += sum(map_threads(descend, diagonal))
         self._passes += 1
         self._size, bias_size = np.add(*map_threads(_Side.sizes, [users, items]))
-        penalty = (self._trial.regularization or 0) * self._size + steps.bias_penalty * bias_size
+        penalty = self._algorithm.regularization * self._size + steps.bias_penalty * bias_size
         return 1, np.array([squares + penalty])
 
     def _grow(self) -> None:
         """From the tiny start to a working size, however weak the data or low the rate."""
-        ratings, trial = self._ratings, self._trial
-        starts_tiny = trial.schedule == "adaptive" and not trial.start_deviation
+        ratings, algorithm = self._ratings, self._algorithm
+        starts_tiny = algorithm.schedule == "adaptive" and not algorithm.start_deviation
         if starts_tiny and self._passes in GROWN_SIZES and self._size:
             size = np.sqrt(self._size / (2 * len(ratings) * ratings.spread))
             if (growth := np.float32(GROWN_SIZES[self._passes] / size)) > 1:
                 self.users.vectors *= growth
                 self.items.vectors *= growth
 
-    def factors(self) -> Factors:
-        ratings, trial = self._ratings, self._trial
+    def snapshot(self) -> Factors:
+        ratings, algorithm = self._ratings, self._algorithm
 
         def fitted(side: _Side) -> Side:
             return Side.with_unknown(
-                side.vectors[:, : trial.factors], side.state[:, 0], centered=trial.center, order=side.row
+                side.vectors[:, : algorithm.factors],
+                side.state[:, 0],
+                centered=ratings.is_centered,
+                order=side.row,
             )
 
         users, items = map_threads(fitted, [self.users, self.items])
-        return Factors(users, items, ratings.offset, ratings.mean, trial.biases)
+        return Factors(users, items, ratings.offset, ratings.mean, algorithm.biases)

@@ -93,7 +93,7 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("frame", [LONG, WIDE], ids=["long", "wide"])
 def test_ratings_in_any_form_read_the_same(saved, frame, form):
-    ratings, audit, _ = read_ratings(saved(FORMS[form](frame)))
+    ratings, audit, *_ = read_ratings(saved(FORMS[form](frame)))
     assert triples(ratings) == sorted(LONG.itertuples(index=False, name=None))
     assert audit.rows() == {"read": 12, "kept": 12, "dropped": {}}
 
@@ -102,9 +102,9 @@ def test_ratings_in_any_form_read_the_same(saved, frame, form):
 def test_loans_in_any_form_read_the_same(saved, form):
     def read(content):
         settings = LoansSettings()
-        raw = read_raw_table(saved(content), settings.data, columns.known_names(settings.label))
-        loans = cleaning.clean([raw], "binary", settings.label, settings.columns, 0).loans
-        return loans.features.join(loans.metadata.add_prefix("fact "))
+        raw = read_raw_table(saved(content), settings.data, columns.header_names(settings.label))
+        loans = cleaning.clean_tables([raw], settings.cleaning()).loans
+        return loans.features().join(loans.metadata.add_prefix("fact "))
 
     pd.testing.assert_frame_equal(
         read(FORMS.get(form, lambda frame: text(frame).upper())(LOANS)), read(text(LOANS))

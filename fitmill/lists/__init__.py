@@ -1,0 +1,1 @@
+"""Top-N lists from who did what."""

@@ -1,0 +1,18 @@
+"""The loan pipeline, as the rest of fitmill knows it."""
+
+from fitmill.core.lazy import Lazy
+from fitmill.core.pipelines import Action, Pipeline
+from fitmill.loans.settings import LoansSettings
+
+PIPELINE = Pipeline(
+    name="loans",
+    settings=LoansSettings,
+    flow=Lazy("fitmill.flows.loans:train_loans"),
+    steps=Lazy("fitmill.tasks.loans"),
+    model=Lazy("fitmill.loans.model:LoanModel"),
+    sample=Lazy("fitmill.loans.sample:generate_loans"),
+    actions={"score": Action(Lazy("fitmill.loans.batch:score"))},
+    known_columns=Lazy("fitmill.loans.data.columns:known_columns"),
+    libraries=("xgboost", "numba", "scipy"),
+    several_files=True,
+)

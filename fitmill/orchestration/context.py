@@ -1,0 +1,71 @@
+"""What the steps of one run share, and where they find it."""
+
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from fitmill.core.pipelines import AnySettings, Pipeline
+from fitmill.core.plugins import Plugin
+from fitmill.reports import progress
+from fitmill.storage.steps import Source, Step
+from fitmill.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fitmill.tracking.runs import TrackedRun  # Dask workers import this module, and need no MLflow.
+
+Value = TypeVar("Value")
+
+
+@dataclass(eq=False, kw_only=True)
+class Run(Generic[AnySettings]):
+    workspace: Workspace
+    pipeline: Pipeline[AnySettings]
+    settings: AnySettings
+    data: list[Source]
+    test: Source | None
+    items: Source | None
+    plugins: Mapping[str, Plugin]
+    """The user's own code that the settings name, by import path."""
+    tracked: "TrackedRun"
+    title: str
+    """What the run is on, such as the name of its file."""
+    forced: Collection[str]
+    """The kinds of step that run even if nothing has changed."""
+    scheduled: bool
+    steps: list[Step] = field(default_factory=list)
+    interrupted: threading.Event = field(default_factory=threading.Event)
+    """Set when the run is being given up, so that fits on other threads stop too."""
+
+    def keep(self, folder: Path) -> None:
+        """Tell `clean` that the run needs a folder, if that is one of the step store's."""
+        if folder.is_relative_to(self.workspace.steps):
+            with self.workspace.step_list(self.tracked.run_id).open("a") as file:
+                print(folder.relative_to(self.workspace.steps).as_posix(), file=file)
+
+    def record(self, step: Step) -> None:
+        self.steps.append(step)
+        self.keep(step.folder)
+        outcome = f"{step.seconds:.1f} s ({step.why})" if step.state == "ran" else "reused"
+        progress.say(f"  {step.name}: {outcome}")
+
+
+CURRENT_RUN: ContextVar[Run] = ContextVar("run")
+CURRENT_WORKSPACE: ContextVar[Workspace] = ContextVar("workspace")
+
+
+def current_workspace() -> Workspace:
+    """That of the session that started the flow. A worker's process has it in its environment."""
+    return CURRENT_WORKSPACE.get(None) or Workspace.locate()
+
+
+@contextmanager
+def holding(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
