@@ -1,0 +1,110 @@
+"""A workspace that the release of format 1 made, under today's code."""
+
+import subprocess
+import sys
+
+import httpx
+import pandas as pd
+import pytest
+
+import fitmill
+from fitmill.loans.sample import generate_loans
+from fitmill.ratings.sample import generate_ratings
+from harness import ROOT, Shell, serving, sets, wait_for
+
+RELEASE = "5ebc4c8"
+RATINGS, LOANS = generate_ratings(300, 100, 12_000), generate_loans(6000)
+QUESTIONS = {
+    "predictions": ["ratings", "predict", "pairs.csv"],
+    "lists": ["ratings", "recommend", "--all"],
+    "newcomer": ["ratings", "recommend", "--ratings", "mine.csv"],
+    "similar": ["ratings", "similar", 9],
+    "scores": ["loans", "score", "applicants.csv"],
+}
+
+
+def answers(shell):
+    for name, command in QUESTIONS.items():
+        shell.run(*command, "--out", f"{name}.parquet")
+    return {name: pd.read_parquet(shell.root / f"{name}.parquet") for name in QUESTIONS}
+
+
+@pytest.fixture
+def released(tmp_path):
+    """The folder of the release's code."""
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this clone's history does not reach {RELEASE}")
+    (folder := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def test_its_models_answer_its_schedules_tick_and_its_champions_are_challenged(fresh, released):
+    old = Shell(fresh.root, {"PYTHONPATH": str(released)})
+    where = subprocess.check_output(
+        [sys.executable, "-P", "-c", "import fitmill; print(fitmill.__file__)"], env=old.env
+    )
+    assert where.decode().startswith(str(released))
+    old.run("init")
+    old.save("ratings.csv", RATINGS[:11_000])
+    old.save("loans.csv", LOANS[:5400])
+    old.save(
+        "titles.csv", pd.DataFrame({"item": range(101), "title": [f"Film {number}" for number in range(101)]})
+    )
+    old.save("pairs.csv", pd.concat([RATINGS[-200:], RATINGS[:1].assign(user=9999)]))
+    old.save("mine.csv", pd.DataFrame({"item": [1, 2, 3], "rating": [5, 1, 4]}))
+    old.save("applicants.csv", generate_loans(300, seed=1))
+    first = old.json("ratings", "train", "ratings.csv", "--items", "titles.csv")
+    old.json("loans", "train", "loans.csv")
+    old.run(
+        "schedule",
+        "add",
+        "weekly",
+        "ratings",
+        "train",
+        "ratings.csv",
+        "--every",
+        "5s",
+        *sets(baselines="mean"),
+    )
+    old.run(
+        "schedule",
+        "add",
+        "nightly",
+        "loans",
+        "score",
+        "applicants.csv",
+        "--every",
+        "5s",
+        "--out",
+        "nightly.parquet",
+    )
+    before = answers(old)
+    old.run("stop")
+
+    for name, table in answers(fresh).items():
+        pd.testing.assert_frame_equal(table[list(before[name])], before[name], check_exact=True)
+    pd.testing.assert_frame_equal(fitmill.load("ratings@champion", fresh.root).recommend(), before["lists"])
+    assert fresh.json("runs", first["run_id"])["run"]
+    with serving(fresh, "ratings") as url:
+        served = httpx.post(
+            url, json={"dataframe_records": [{"user": 1}]}, timeout=120, trust_env=False
+        ).json()
+    assert [row["item"] for row in served["predictions"]] == before["lists"]["item"][:10].tolist()
+
+    fresh.save("ratings.csv", RATINGS)
+    fresh.start("schedule", "run", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    wait_for(lambda: fresh.mlflow_runs("tags.`fitmill.version` = 'ratings/2'"), 240)
+    wait_for((fresh.root / "nightly.parquet").exists, 240)
+    fresh.daemon("worker").stop()
+    assert pd.read_parquet(fresh.root / "nightly.parquet")["probability"].equals(
+        before["scores"]["probability"]
+    )
+    second = fresh.mlflow().get_model_version("ratings", "2")
+    assert "champion" in second.aliases and "rows that neither saw" in second.tags["fitmill.verdict"]
+
+    loans = fresh.json("loans", "train", fresh.save("loans.csv", LOANS))
+    assert loans["model"]["version"] == 2 and "rows that neither saw" in loans["verdict"]
+    fresh.run("rollback", "ratings")
+    pd.testing.assert_frame_equal(fitmill.load("ratings", fresh.root).recommend(), before["lists"])
