@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError
 import fitmill
 from fitmill.cli import runs, services, setup
 from fitmill.core import PIPELINES
-from fitmill.core.environment import quiet_variables
+from fitmill.core.environment import POOL_VARIABLE, quiet_variables
 from fitmill.core.errors import InputError
 
 app = App(
@@ -91,6 +91,7 @@ def main() -> None:
     gc.set_threshold(2_000_000)  # Imports make a million objects, and almost no garbage.
     os.environ.update(quiet_variables())
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # Its errors are raised as well as logged.
+    os.environ.setdefault(POOL_VARIABLE, "QueuePool")  # One command has one session.
     logging.raiseExceptions = False  # A log line that cannot reach the server is not worth a traceback.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])

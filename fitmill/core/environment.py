@@ -15,6 +15,7 @@ NO_TELEMETRY = {
     "MLFLOW_MODEL_CATALOG_URI": "",
 }
 """Both report usage to their makers unless told not to before they are imported."""
+POOL_VARIABLE = "MLFLOW_SQLALCHEMYSTORE_POOLCLASS"
 _NO_MLFLOW_CHATTER = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
-from fitmill.core.environment import quiet_variables, temporary_variables
+from fitmill.core.environment import POOL_VARIABLE, quiet_variables, temporary_variables
 from fitmill.core.pipelines import Pipeline
 from fitmill.orchestration import prefect_server
 from fitmill.orchestration.context import CURRENT_WORKSPACE, holding
@@ -56,7 +56,7 @@ def session(
 
 def _without_open_files() -> dict[str, str]:
     """Or MLflow would keep writing to a database that was deleted or moved between two sessions."""
-    return {} if team_uri() else {"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}
+    return {} if team_uri() or POOL_VARIABLE in os.environ else {POOL_VARIABLE: "NullPool"}
 
 
 def _past_any_proxy() -> dict[str, str]:
