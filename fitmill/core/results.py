@@ -39,13 +39,18 @@ class Leaderboard:
             "diverged": [row.diverged for row in rows],
             "note": [row.note for row in rows],
         }
+        parameters = pd.DataFrame([row.parameters for row in rows], dtype=object)
         parts = [
             pd.DataFrame({"candidate": [row.name for row in rows]}),
             validation[deciding_first].add_prefix("validation_"),
             pd.DataFrame(outcome),
-            pd.DataFrame([row.parameters for row in rows]).rename(columns={"objective": "xgboost_objective"}),
+            parameters.convert_dtypes().rename(columns={"objective": "xgboost_objective"}),
         ]
         return pd.concat(parts, axis=1)
+
+    def in_brief(self) -> pd.DataFrame:
+        """The columns that fit a notebook's width."""
+        return self.to_frame().filter(["candidate", f"validation_{self.metric}", "objective", "note"])
 
 
 @dataclass(frozen=True)

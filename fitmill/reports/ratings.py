@@ -60,7 +60,8 @@ def _grid_charts(selection: Selection) -> dict[str, str]:
             subset="rate"
         )
         if len(rated) > 1:
-            grid = rated.groupby(["rate", "iterations"])["score"].min().unstack().rename_axis("learning rate")
+            grid = rated.groupby(["rate", "iterations"])["score"].min().unstack()
+            grid = grid.rename(columns=int).rename_axis("learning rate")
             charts["Rate by iterations"] = draw_heat_map(
                 grid, f"{measure[0].upper()}{measure[1:]} by rate and iterations"
             )

@@ -154,7 +154,7 @@ class Model(ABC):
         return replace(model, provenance=Provenance.from_json(stored)) if stored else model
 
     def _describe(self) -> tuple[str, dict[str, str]]:
-        title, summary = f"A {self.pipeline} model", {"gives": " and ".join(self.uses)} | self._summary()
+        title, summary = f"A model of {self.pipeline}", {"gives": " and ".join(self.uses)} | self._summary()
         if origin := self.provenance:
             title += f": {origin.winner}"
             summary["rows"] = str(origin.audit)
@@ -169,7 +169,8 @@ class Model(ABC):
         return as_text(*self._describe())
 
     def _repr_html_(self) -> str:
-        return as_html(*self._describe(), {"Leaderboard": self.leaderboard} if self.provenance else {})
+        tables = {"Leaderboard": self.provenance.leaderboard.in_brief()} if self.provenance else {}
+        return as_html(*self._describe(), tables)
 
 
 @dataclass(frozen=True)
