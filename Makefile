@@ -46,6 +46,6 @@ $(VENV)/.dev: $(VENV)/.installed
 # LIBMF's default build is less than half as fast as it can be.
 LIBMF_FLAGS := -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
 $(VENV)/.peers: $(VENV)/.dev
-	$(INSTALL) cmfrec implicit myfm
+	$(INSTALL) catboost cmfrec implicit lightgbm myfm
 	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp $(INSTALL) --no-cache --no-binary libmf libmf
 	touch $@

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks import commands, fits, flows
+from benchmarks import commands, fits, flows, loans
 from fitmill.core.environment import quiet_variables
 
 USUAL = {
@@ -13,7 +13,12 @@ USUAL = {
     "loans-flow": flows.time_loans_flow,
     "commands": commands.time_commands,
 }
-PARTS = USUAL | {"accuracy": fits.compare_accuracy, "growth": flows.time_growth}
+PARTS = USUAL | {
+    "accuracy": fits.compare_accuracy,
+    "growth": flows.time_growth,
+    "loans-accuracy": loans.compare_accuracy,
+    "loans-months": loans.retrain_monthly,
+}
 
 os.environ.update(quiet_variables())
 if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -28,7 +28,14 @@ def train_loans(job: Job) -> TrainingRun:
         matrices = steps.dmatrix(prepared=prepared)
         plan = steps.plan_here(prepared, settings)
         fits = steps.train_each(prepared, matrices, plan, None if settings.run.partitioned else runner)
-        selection = steps.choose(plan=plan, fits=fits, metric=settings.deciding_metric)
+        selection = steps.choose(
+            prepared=prepared,
+            matrices=matrices,
+            plan=plan,
+            fits=fits,
+            metric=settings.deciding_metric,
+            allowed=settings.columns.include,
+        )
         chosen = steps.Chosen(prepared, plan, selection)
         evaluated = steps.evaluate(
             chosen=chosen,
@@ -45,4 +52,4 @@ def train_loans(job: Job) -> TrainingRun:
         artifacts = Artifacts(
             cleaned=cleaned, selection=selection, evaluated=evaluated, shipped=shipped, report=report
         )
-        return register(artifacts, partial(steps.compare, raws + tests, prepared, evaluated))
+        return register(artifacts, partial(steps.compare, raws + tests, prepared, evaluated, shipped))

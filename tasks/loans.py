@@ -4,15 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import numpy as np
 import pandas as pd
 from prefect.task_runners import TaskRunner
 
 from fitmill.core.plugins import Plugin
-from fitmill.core.promotion import Comparison
-from fitmill.core.results import Fit, Selection
+from fitmill.core.promotion import Evidence
+from fitmill.core.results import Selection
 from fitmill.core.settings import FileSettings
 from fitmill.core.split import Window
 from fitmill.loans import selection as selecting
@@ -24,8 +23,10 @@ from fitmill.loans.data import cleaning, leakage, splitting
 from fitmill.loans.data.cleaning import CleanLoans
 from fitmill.loans.data.columns import header_names, worth_reading
 from fitmill.loans.data.encoder import Encoder
-from fitmill.loans.data.loans import Rows, store_partition
+from fitmill.loans.data.loans import Loans, Rows, store_partition
 from fitmill.loans.evaluation import testing
+from fitmill.loans.evaluation.gate import Gate
+from fitmill.loans.model import LoanModel
 from fitmill.loans.settings import (
     BoostingSettings,
     CleaningSettings,
@@ -36,7 +37,7 @@ from fitmill.loans.settings import (
 )
 from fitmill.orchestration.step import run_each, step, step_folder
 from fitmill.reading.delimited import Request
-from fitmill.storage.models import Evaluated, Provenance, Shipped, Twin
+from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.steps import Source, Step
 from fitmill.tasks.shared import Ingested, Report, ingest_file
 
@@ -53,15 +54,9 @@ class OneHot:
 
 
 @dataclass(frozen=True)
-class Matrix:
-    coded: pd.DataFrame
-    labels: np.ndarray
-
-
-@dataclass(frozen=True)
 class Matrices:
-    train: Matrix
-    validation: Matrix
+    train: pd.DataFrame
+    validation: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -145,9 +140,19 @@ class Prepared(NamedTuple):
 def dmatrix(*, prepared: Prepared) -> Matrices:
     """Write the training and validation matrices, with a category as the position of its hot column."""
     loans, window = prepared.cleaned.result.loans, prepared.window.result.window
-    encoder = prepared.one_hot.result.encoder
-    train, validation = (loans.select(rows).encode(encoder) for rows in (window.train, window.validation))
-    return Matrices(Matrix(train.coded, train.labels), Matrix(validation.coded, validation.labels))
+    train, validation = selecting.encode_for_grid(loans, window, prepared.one_hot.result.encoder)
+    return Matrices(train.coded, validation.coded)
+
+
+def _as_rows(prepared: Prepared, matrices: Step[Matrices]) -> tuple[Rows, Rows]:
+    def label(loans: Loans, coded: pd.DataFrame) -> Rows:
+        sample = loans.sample()
+        return loans.stood_for_by(Rows(coded, sample.labels, sample.weights))
+
+    train, validation = selecting.select_for_grid(
+        prepared.cleaned.result.loans, prepared.window.result.window
+    )
+    return label(train, matrices.result.train), label(validation, matrices.result.validation)
 
 
 @step("plan")
@@ -156,7 +161,8 @@ def plan(*, prepared: Prepared, boosting: BoostingSettings, device: str, seed: i
 
     `device` is the one that this machine has, so that another machine plans again.
     """
-    return Trials(plan_trials(boosting, prepared.cleaned.result.loans, prepared.one_hot.result.encoder, seed))
+    loans, window = prepared.cleaned.result.loans, prepared.window.result.window
+    return Trials(plan_trials(boosting, loans, window, prepared.one_hot.result.encoder, seed))
 
 
 def plan_here(prepared: Prepared, settings: LoansSettings) -> Step[Trials]:
@@ -171,15 +177,7 @@ def plan_here(prepared: Prepared, settings: LoansSettings) -> Step[Trials]:
 @step("train")
 def train(*, prepared: Prepared, matrices: Step[Matrices], trial: Trial) -> BoostedFit:
     """Boost one trial, for all of its round counts."""
-    loans, window = prepared.cleaned.result.loans, prepared.window.result.window
-
-    def rows(matrix: Matrix, among: np.ndarray) -> Rows:
-        return loans.select(among).stood_for_by(Rows(matrix.coded, matrix.labels))
-
-    train, validation = (
-        rows(matrices.result.train, window.train),
-        rows(matrices.result.validation, window.validation),
-    )
+    train, validation = _as_rows(prepared, matrices)
     return training.run_trial(train, prepared.one_hot.result.encoder, trial, validation)
 
 
@@ -194,11 +192,24 @@ def train_each(
 
 
 @step("choose")
-def choose(*, plan: Step[Trials], fits: list[Step[BoostedFit]], metric: str) -> Selection:
-    """Rank the candidates by their validation scores."""
-    return selecting.choose(
-        plan.result.trials, [Fit(fit.result.curve, fit.result.candidates) for fit in fits], metric
+def choose(
+    *,
+    prepared: Prepared,
+    matrices: Step[Matrices],
+    plan: Step[Trials],
+    fits: list[Step[BoostedFit]],
+    metric: str,
+    allowed: list[str],
+) -> Selection:
+    """Rank the candidates by their validation scores, and stop at one that is too good to be true."""
+    results, rows, encoder = (
+        [fit.read() for fit in fits],
+        _as_rows(prepared, matrices),
+        prepared.one_hot.result.encoder,
     )
+    selection = selecting.choose(plan.result.trials, results, rows, encoder, metric)
+    selecting.screen_winner(selection, results, prepared.cleaned.result.loans, rows[1], encoder, allowed)
+    return selection
 
 
 class Chosen(NamedTuple):
@@ -229,7 +240,7 @@ def evaluate(
         recipe,
         chosen.prepared.cleaned.result.loans,
         chosen.prepared.window.result.window,
-        fits[recipe.winner.trial].result.booster,
+        fits[0].result.booster,
         baselines=baselines,
         plugins=plugins,
         loss_given_default=loss_given_default,
@@ -262,14 +273,26 @@ def report(*, title: str, chosen: Chosen, evaluated: Step[Evaluated], settings: 
         page.data_section(cleaned.audit, "Loans kept and excluded"),
         loans.columns_section(cleaned.columns),
     ]
-    notes = [*tested.notes, chosen.prepared.window.result.note]
+    notes = [*cleaned.decisions, *tested.notes, chosen.prepared.window.result.note]
     return Report(page.render(title, tested, notes, sections, settings).encode(), notes)
 
 
 def compare(
-    raws: list[Step[Ingested]], prepared: Prepared, evaluated: Step[Evaluated], champion: Twin
-) -> list[Comparison]:
-    """For promotion: the tested model beside the champion's, on the test rows that are new to both."""
-    test = prepared.cleaned.result.loans.select(prepared.window.result.window.test).sample()
-    partitions = [load for raw in raws for load in raw.result.partitions.loaders]
-    return testing.compare(test, evaluated.result.losses, champion, partitions)
+    raws: list[Step[Ingested]],
+    prepared: Prepared,
+    evaluated: Step[Evaluated],
+    shipped: Step[Shipped],
+    champion: Twin,
+    served: Callable[[], Model],
+) -> Evidence:
+    """For promotion: the challenger beside the champion, as tested and as served."""
+    gate = Gate(
+        loans=prepared.cleaned.result.loans,
+        is_test=prepared.window.result.window.test,
+        partitions=[load for raw in raws for load in raw.result.partitions.loaders],
+        losses=evaluated.result.losses,
+        served=cast(LoanModel, shipped.result.model),
+        champion=champion,
+        champion_served=cast(LoanModel, served()),
+    )
+    return gate.gather()

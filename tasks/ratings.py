@@ -1,7 +1,7 @@
 """The steps of the ratings flow, in its order."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
@@ -11,7 +11,7 @@ import pandas as pd
 from fitmill.core.audit import RowAudit
 from fitmill.core.parallel import thread_count
 from fitmill.core.plugins import Plugin
-from fitmill.core.promotion import Comparison, find_unseen
+from fitmill.core.promotion import Evidence, find_unseen
 from fitmill.core.results import Fit, Selection
 from fitmill.core.settings import FileSettings
 from fitmill.core.split import Window
@@ -34,7 +34,7 @@ from fitmill.ratings.splitting import Fold
 from fitmill.ratings.training import RatingsFit
 from fitmill.ratings.trial import Plan, Trial, plan_trials
 from fitmill.reading.delimited import Request
-from fitmill.storage.models import Evaluated, Provenance, Shipped, Twin
+from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.results import Batches
 from fitmill.storage.steps import Source, Step
 from fitmill.tasks.shared import Ingested, Report, ingest_file
@@ -244,10 +244,14 @@ def report(
 
 
 def compare(
-    settled: Settled, evaluated: Step[Evaluated], liked: float | None, champion: Twin
-) -> list[Comparison]:
+    settled: Settled,
+    evaluated: Step[Evaluated],
+    liked: float | None,
+    champion: Twin,
+    served: Callable[[], Model],
+) -> Evidence:
     """For promotion: the tested model beside the champion's, on the test rows that are new to both."""
     test = settled.windows.result.test
     unseen = test.select(find_unseen(test.identities(), champion.seen))
     challenger = cast(RatingsModel, evaluated.result.twin.model)
-    return evaluation.compare(challenger, cast(RatingsModel, champion.model), unseen, liked)
+    return Evidence(evaluation.compare(challenger, cast(RatingsModel, champion.model), unseen, liked))

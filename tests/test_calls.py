@@ -169,7 +169,7 @@ def test_errors_speak_python_and_their_advice_works():
     assert 'label={"column": "NAME"}' in message(loans.fit, LOANS.drop(columns="loan_status"))
     model = loans.fit(LOANS, rounds=30)
     assert 'absent=["int_rate"]' in message(model.score, LOANS.drop(columns="int_rate"))
-    comma = LOANS[:1].assign(annual_inc="80,500")
+    comma = LOANS[:1].assign(annual_inc="80,500", int_rate=10.5)
     assert 'decimal=","' in message(model.score, comma)
     pd.testing.assert_frame_equal(
         model.score(comma, decimal="."), model.score(comma.assign(annual_inc=80_500))

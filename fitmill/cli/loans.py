@@ -24,6 +24,8 @@ def _import_xgboost_alone() -> None:
 @app.command
 def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
     """Account for every row, and show which columns are used and why. Starts no service."""
+    import numpy as np
+
     from fitmill.cli.results import show_check
     from fitmill.core.errors import InputError
     from fitmill.loans.data import cleaning, columns
@@ -41,16 +43,13 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
     loans, audit, table = cleaned.loans, cleaned.audit, cleaned.columns
     try:
         cleaning.require_trainable(cleaned)
-        check_for_leakage(loans, set(table["column"][table["used"]]), settings.columns.include)
+        check_for_leakage(loans, settings.columns.include)
     except InputError as refusal:
         audit.notes.append(f"Training would stop. {refusal}")
     target, facts = loans.target, {}
     if target.task == "binary" and len(loans):
-        facts = {"bad": int(loans.labels.sum()), "bad_rate": float(loans.labels.mean(dtype=float))}
-        audit.notes.append(
-            f"{facts['bad']:,} kept loans ({facts['bad_rate']:.1%}) are bad: {target.column} is "
-            f"{' or '.join(target.bad)}."
-        )
+        rate = np.average(loans.labels.astype(float), weights=loans.weights)
+        facts = {"bad": int(loans.labels.sum()), "bad_rate": float(rate)}
     show_check(options.open(), data[0], audit, facts | {"columns": records(table)}, as_json)
     if not as_json:
         grouped = table.groupby(["used", "why"], sort=False)["column"].agg(", ".join).reset_index()
@@ -64,7 +63,7 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
 def train(
     data: list[Path], /, *, test: Test = None, as_json: AsJson = False, options: Configured = DEFAULTS
 ) -> None:
-    """Train a grid of XGBoost models, validate the winner and register it."""
+    """Train a blend or a grid of XGBoost models, validate the winner and register it."""
     from fitmill.cli import training
     from fitmill.loans.pipeline import PIPELINE
 
@@ -81,7 +80,7 @@ def score(
     as_json: AsJson = False,
     options: Configured = DEFAULTS,
 ) -> None:
-    """Give each loan in a file a probability of default, a band and reasons."""
+    """Give each loan in a file a probability of default, a band, reasons and warnings."""
     _import_xgboost_alone()
     from fitmill.cli.results import deliver, open_model
     from fitmill.loans import batch

@@ -54,6 +54,17 @@ class Comparison:
         return f"on {len(self.values):,} {self.cases} ({self.metric} {middle:+.1%}, {interval})"
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a pipeline has found about a challenger and the champion."""
+
+    uses: Sequence[Comparison]
+    checks: Sequence[Verdict] = ()
+    """Of the data and of the models that would be served. Any can hold the challenger back."""
+    is_proven: bool = False
+    """Whether its recipe is the champion's or fitmill's own, so that only the data is in question."""
+
+
 def find_unseen(identities: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Which identities are not among the sorted `seen`."""
     return seen[np.minimum(np.searchsorted(seen, identities), len(seen) - 1)] != identities
@@ -66,16 +77,48 @@ def judge_size(rows: int, champion_rows: int, settings: PromotionSettings) -> Ve
     return None
 
 
-def judge_first(losses: np.ndarray, baseline_losses: np.ndarray, baseline: str) -> Verdict:
+def judge_first(
+    losses: np.ndarray, baseline_losses: np.ndarray, baseline: str, weights: np.ndarray | None = None
+) -> Verdict:
     """The first champion has to beat the baseline on the test rows."""
     if not len(losses):
         return Verdict(False, "there are no test rows to judge it on")
-    if losses.mean() < baseline_losses.mean():
+    if np.average(losses - baseline_losses, weights=weights) < 0:
         return Verdict(True, f"it is the first to beat {baseline} on test rows")
     return Verdict(False, f"it does not beat {baseline} on {len(losses):,} test rows")
 
 
-def judge_challenger(uses: Sequence[Comparison], settings: PromotionSettings) -> Verdict:
+def judge_challenger(evidence: Evidence, settings: PromotionSettings) -> Verdict:
+    if failed := [check.reason for check in evidence.checks if not check.promote]:
+        return Verdict(False, "; and ".join(failed))
+    found = [check.reason for check in evidence.checks]
+    main = evidence.uses[0]
+    if not evidence.is_proven:
+        verdict = _judge_uses(evidence.uses, settings)
+    elif len(main.values) >= FEWEST_CASES and not np.array_equal(main.values, main.champion_values):
+        verdict = _judge_proven(main, settings)
+    else:  # The tested twins are the same, or nearly nothing is new to both.
+        verdict = Verdict(
+            True,
+            "its recipe is a proven one"
+            if len(main.values) < FEWEST_CASES
+            else "it is the champion's recipe on fresher data",
+        )
+    return Verdict(True, "; ".join([verdict.reason, *found])) if verdict.promote else verdict
+
+
+def _judge_proven(use: Comparison, settings: PromotionSettings) -> Verdict:
+    """Fresher data takes over unless it is shown to be worse, and by more than the tolerance."""
+    least, most = use.worsening()
+    if least > 0 and (least + most) / 2 > settings.tolerance:
+        return Verdict(False, f"it is worse than the champion {use.evidence()}")
+    if least > 0:
+        return Verdict(True, f"it is within the tolerance of the champion {use.evidence()}")
+    standing = "better" if most < 0 else "no worse" if most <= settings.tolerance else "not shown to be worse"
+    return Verdict(True, f"it is {standing} than the champion {use.evidence()}")
+
+
+def _judge_uses(uses: Sequence[Comparison], settings: PromotionSettings) -> Verdict:
     """The first use must be shown to be no worse. Any other holds the model back if it is shown to be worse.
 
     No worse is an interval that neither lies above zero nor reaches above the tolerance. Worse is one that

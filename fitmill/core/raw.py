@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fitmill.core.dates import parse_dates
 from fitmill.core.errors import InputError, name_some, suggest
-from fitmill.core.numbers import AmbiguousCell, parse_numbers
+from fitmill.core.numbers import AmbiguousCell, find_decimal_mark, parse_numbers
 from fitmill.core.text import normalize_name, to_text
 
 
@@ -85,7 +85,16 @@ class RawTable:
 
     def numbers(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """float64 with NaN where there is no number, and which of those cells hold something else."""
-        return self._parse(name, lambda column: parse_numbers(column, self.decimal))
+        decimal = self.decimal or (self._usual_mark if _is_text(self.table[name]) else None)
+        return self._parse(name, lambda column: parse_numbers(column, decimal))
+
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        """That of the first rows' other numbers, as in a text file."""
+        cells = (
+            cell for column in self.table[:200].columns if _is_text(column) for cell in column.to_pylist()
+        )
+        return find_decimal_mark(cell for cell in cells if cell and ("," in cell or "." in cell))
 
     def dates(self, name: str, *, monthly: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """datetime64 with NaT where there is no date, and which of those cells hold something else."""
@@ -100,3 +109,8 @@ class RawTable:
             row, text, question = cell.args
             place = f"{self.source}, line {self.lines[row]}, column {name}"
             raise InputError(f"{place}: in {text!r}, {question}.") from None
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    kind = getattr(column.type, "value_type", column.type)
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))

@@ -93,6 +93,8 @@ class Evaluation:
     notes: list[str]
     device: str = "cpu"
     leaky: bool = False
+    within_chance: list[str] = field(default_factory=list)
+    """The baselines whose paired interval does not tell them from the winner."""
     lists: dict[str, Metrics] = field(default_factory=dict)
     """Of the chosen ranker, and of popularity."""
 

@@ -16,7 +16,7 @@ from fitmill.loans.data.leakage import fit_screened_encoder
 from fitmill.loans.data.splitting import split_loans
 from fitmill.loans.model import LoanModel
 from fitmill.loans.scoring import score_table
-from fitmill.loans.selection import Recipe, choose
+from fitmill.loans.selection import Recipe, choose, encode_for_grid, screen_winner
 from fitmill.loans.settings import LoansSettings
 from fitmill.reading.frames import keep_index, read_frame
 from fitmill.storage.models import Provenance
@@ -55,7 +55,7 @@ def fit(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> LoanModel:
-    """Fit a model on all usable rows of a raw table, after validation rows have chosen and calibrated it.
+    """Fit a model on all usable rows of a raw table, after validation rows have chosen it.
 
     The parameters are the settings of those names, with a dictionary for each table of them:
     `label={"column": "default"}`. None is a setting's default. `settings` takes any by its full name. One
@@ -80,10 +80,12 @@ def _fit(frame: Any, settings: LoansSettings) -> LoanModel:
     loans = cleaned.loans
     (window,) = split_loans(loans, settings.split.without_test(), settings.seed)
     encoder = fit_screened_encoder(loans, window, settings.columns.include)
-    train, validation = (loans.select(rows).encode(encoder) for rows in (window.train, window.validation))
-    trials = plan_trials(settings, loans, encoder, settings.seed)
+    train, validation = encode_for_grid(loans, window, encoder)
+    trials = plan_trials(settings, loans, window, encoder, settings.seed)
     fits = [run_trial(train, encoder, trial, validation) for trial in trials]
-    leaderboard = choose(trials, fits, settings.deciding_metric).leaderboard
+    selection = choose(trials, fits, (train, validation), encoder, settings.deciding_metric)
+    screen_winner(selection, fits, loans, validation, encoder, settings.columns.include)
+    leaderboard = selection.leaderboard
     del train, validation, fits
     model, _ = Recipe(trials, leaderboard, encoder).fit(loans)
     audit = replace(cleaned.audit, notes=list(map(_FIT.respell, cleaned.audit.notes)))

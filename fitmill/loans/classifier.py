@@ -88,7 +88,7 @@ class LoanClassifier(ClassifierMixin, BaseEstimator):
         known = known_columns(LoansSettings.parse({"columns": self.columns or {}}))
         self.model_ = fit(
             to_arrow(table, known).append_column(LABEL, pa.array(positions)),
-            label={"column": LABEL},
+            label={"column": LABEL, "bad": "1" if len(self.classes_) == 2 else None},
             xgboost=xgboost,
             rounds=self.rounds,
             early_stopping=self.early_stopping,

@@ -16,8 +16,9 @@ from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.calibration import Calibration, sigmoid
 from fitmill.loans.boosting.history import ADVICE
 from fitmill.loans.boosting.matrix import load_booster, predict_outputs
-from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.encoder import Encoder, find_plausible
 from fitmill.loans.data.labels import Target
+from fitmill.loans.data.loans import Rows
 from fitmill.loans.data.profiles import find_profile
 from fitmill.loans.data.schema import Feature, Schema
 from fitmill.loans.evaluation.monitoring import Distribution
@@ -37,6 +38,10 @@ class Card(Settings):
     linear: bool
     leaky: bool
     calibration: Calibration
+    shares: dict[str, float] = {}  # noqa: RUF012
+    """Of the members of a blend, whose trees the booster holds."""
+    recipe: list[str] = []  # noqa: RUF012
+    """The settings of the trials that it was chosen from."""
     band_edges: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
     """The fifths of the training rows' probabilities."""
     score_reference: Distribution | None = None
@@ -50,10 +55,10 @@ class LoanModel(Model):
     booster: xgboost.Booster
 
     @classmethod
-    def finish(cls, card: Card, booster: xgboost.Booster, coded: pd.DataFrame) -> Self:
+    def finish(cls, card: Card, booster: xgboost.Booster, rows: Rows) -> Self:
         """Add the bands and the reference for monitoring, from the rows that the booster was trained on."""
         booster.set_param({"device": "cpu"})  # Wherever it was trained, it scores anywhere.
-        sample = coded.iloc[:: -(-len(coded) // REFERENCE_ROWS)]
+        sample = rows.typical(REFERENCE_ROWS)
         scores = as_score(cls(card, booster).predict_coded(sample))
         references = {
             "band_edges": np.quantile(scores, np.arange(1, len(BANDS)) / len(BANDS)).tolist(),
@@ -105,7 +110,10 @@ class LoanModel(Model):
     @cached_property
     def wanted(self) -> set[str]:
         """The normalized names of the columns that scoring reads."""
-        schema, inputs = self.card.columns, (name for feature in self.needed for name in feature.columns)
+        schema, names = self.card.columns, self.card.encoder.names
+        inputs = (
+            column for feature in schema.features if feature.name in names for column in feature.columns
+        )
         return {
             normalize_name(name)
             for name in (*inputs, schema.roles.get("id", "id"), schema.roles.get("time"))
@@ -127,6 +135,10 @@ class LoanModel(Model):
             "predicts": predicts,
             "from": f"{len(self.needed)} features, in {self.booster.num_boosted_rounds():,} rounds",
         }
+        if self.card.shares:
+            summary["blends"] = ", ".join(f"{share:.0%} {name}" for name, share in self.card.shares.items())
+        if protected := self.card.columns.protected:
+            summary["leaves out"] = f"{', '.join(protected)}, as protected"
         return (
             summary | {"LEAKY": "it reads what is known only after a loan is issued"}
             if self.card.leaky
@@ -144,15 +156,26 @@ class LoanModel(Model):
 
 
 def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
-    """It has two columns in place of the roles, and no profile."""
+    """It has two columns in place of the roles, no profile, one kind of duration and no plausible ranges."""
     columns = card["columns"]
     roles = {"id": columns["id_column"], "time": columns["date_column"], "label": card["target"]["column"]}
     schema = {
-        "features": columns["features"],
+        "features": [
+            feature | {"kind": "years"}
+            if (feature["name"], feature["kind"]) == ("emp_length", "duration")
+            else feature
+            for feature in columns["features"]
+        ],
         "roles": {role: name for role, name in roles.items() if name},
         "lender": find_profile([feature["name"] for feature in columns["features"]]).name,
     }
-    return card | {"columns": schema}
+    slots = [
+        slot | {"plausible": find_plausible(np.array([slot["low"], slot["high"]]))}
+        if slot["low"] < slot["high"]
+        else slot
+        for slot in card["encoder"]["slots"]
+    ]
+    return card | {"columns": schema, "encoder": {"slots": slots}}
 
 
 def as_score(predictions: np.ndarray) -> np.ndarray:

@@ -10,18 +10,21 @@ from fitmill.core.errors import name_some
 from fitmill.core.raw import RawTable
 from fitmill.loans.boosting.reasons import give_reasons
 from fitmill.loans.data.features import build_features, read_months, require_columns, to_month
-from fitmill.loans.data.filtering import identify
 from fitmill.loans.evaluation.monitoring import compare_all
 from fitmill.loans.model import BANDS, LoanModel, as_score
+from fitmill.loans.oddities import list_warnings
 from fitmill.loans.settings import LoanFileSettings
 
 LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
+FEW_FAULTS = 100
+"""So many unreadable rows never stop the others, whatever their share."""
 
 
 class Applicants(NamedTuple):
     coded: pd.DataFrame
     faults: pd.Series
     """Why a row cannot be scored, or missing where it can."""
+    features: pd.DataFrame
     unseen: dict[str, dict[str, int]]
     notes: list[str]
 
@@ -42,8 +45,13 @@ def prepare_applicants(model: LoanModel, raw: RawTable, settings: LoanFileSettin
     unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
     if undated.any():
         unreadable[raw.require(date_column or "", "columns.date")] = undated
-    row_filter = RowFilter(raw, raw.lines, settings.max_rejected)
+    few = (min(FEW_FAULTS, len(raw) - 1) + 0.5) / max(1, len(raw))
+    row_filter = RowFilter(raw, raw.lines, settings.max_rejected and max(settings.max_rejected, few))
+    coded = card.encoder.code(features)
     faults = pd.Series(index=features.index, dtype="str")
+    if (empty := _find_empty(features, coded)).any():
+        faults[empty] = "not scored: the row has no value that the model reads"
+        notes.append(f"{int(empty.sum()):,} rows have no value that the model reads, and are not scored.")
     for name, rows in unreadable.items():
         row_filter.reject(rows, f"{name} cannot be read", show_rows(raw, [name]))
         faults[rows] = f"not scored: {name} cannot be read"
@@ -59,7 +67,15 @@ def prepare_applicants(model: LoanModel, raw: RawTable, settings: LoanFileSettin
             f"{name}: {sum(levels.values()):,} loans have a value unseen in training, read as blank: "
             f"{listed}."
         )
-    return Applicants(card.encoder.code(features), faults, unseen, notes)
+    return Applicants(coded, faults, features, unseen, notes)
+
+
+def _find_empty(features: pd.DataFrame, coded: pd.DataFrame) -> np.ndarray:
+    empty = np.ones(len(features), bool)
+    for name in coded:
+        if not (empty := empty & features[name].isna().to_numpy()).any():
+            break
+    return empty
 
 
 def predict_table(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> np.ndarray:
@@ -89,18 +105,14 @@ def score_table(
     table["reasons"] = give_reasons(model, applicants.coded)
     if card.objective == "binary:logitraw":
         table["logit"] = np.log(predictions) - np.log1p(-predictions)
+    table["warnings"] = list_warnings(model, applicants.features, applicants.coded)
     if (faulty := applicants.faults.notna()).any():
         table.loc[faulty, table.columns[1:]] = np.nan
-        table.loc[faulty, "reasons"] = applicants.faults
-    return (table.assign(warning="leaky model") if card.leaky else table), applicants.notes
-
-
-def predict_and_identify(model: LoanModel, raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's prediction, and the identity that it would have had in this model's training."""
-    schema = model.card.columns
-    require_columns(raw, model.needed, [])
-    features, _ = build_features(raw, schema, read_months(raw, schema.roles.get("time"))[0])
-    return model.predict_coded(model.card.encoder.code(features)), identify(raw, schema, features)[0]
+        table.loc[faulty, "reasons"] = table.loc[faulty, "warnings"] = applicants.faults
+    notes = applicants.notes
+    if (warned := table["warnings"][~faulty & (table["warnings"] != "")]).size and not card.leaky:
+        notes = [*notes, f"{len(warned):,} loans have a warning; the commonest is: {warned.mode().iloc[0]}."]
+    return table, notes
 
 
 class Drift(NamedTuple):

@@ -24,7 +24,7 @@ from fitmill.core.settings import (
 from fitmill.loans.boosting.parameters import TASKS, Task, check_parameters, grid_axes
 
 BASELINES = ("sub_grade", "logistic", "forest")
-Role = Literal["label", "id", "time", "amount", "term", "grade"]
+Role = Literal["label", "id", "time", "weight", "customer", "amount", "term", "grade"]
 """What a column is for besides being a feature. The last three describe a loan, and may be features too."""
 Text = Annotated[str, BeforeValidator(str)]
 
@@ -48,18 +48,23 @@ def _known_baseline(name: str) -> str:
 
 class LoanFileSettings(FileSettings):
     absent: Many[Column] = Field(default_factory=list)
-    """Columns of the model that a file to score does not have. They are read as blank."""
+    """Columns of the model that a file to score or to test on does not have. They are read as blank."""
+    missing: Many[Text] = Field(default_factory=list)
+    """Codes that stand in number columns for no number, such as `[-7, -8, -9]`. Each stays apart from the
+    others and from a blank. The model keeps them for scoring."""
 
 
 class LabelSettings(Settings):
     column: Column | None = None
     """The column to predict. Unset: LendingClub's `loan_status`."""
     bad: Many[Text] | None = None
-    """The values that mean a bad loan. Unset: 1 in a 0/1 column, or words such as `bad` and `Charged Off`."""
+    """The values that mean a bad loan, or a bound such as `>=90`. Unset: 1 in a 0/1 column, or words such
+    as `bad` and `Charged Off`."""
     good: Many[Text] | None = None
-    """The values that mean a good loan. Needed where the rest has several values; others are dropped."""
+    """The values that mean a good loan, or a bound. Needed where the rest has several words; others are
+    dropped."""
     matured_only: bool = True
-    """Train only on LendingClub loans whose term had ended by the as-of date."""
+    """In a book with open loans, train only on those whose term had ended by the as-of date."""
     as_of: Annotated[Text, Field(pattern=r"^\d{4}-(0[1-9]|1[0-2])(-\d\d)?$")] | None = None
     """The month of the file, such as `2018-12`. Unset: its latest payment or credit pull."""
 
@@ -70,11 +75,22 @@ class ColumnSettings(Settings):
     date: Column | None = None
     """The column of issue dates. Unset: one with a usual name."""
     amount: Column | None = None
-    """The column of amounts lent, for the report's loss rates. Unset: `loan_amnt`."""
+    """The column of amounts lent, for the report's loss rates. Unset: one with a usual name."""
+    term: Column | None = None
+    """The column of terms in months, for the maturity rule. Unset: one with a usual name."""
+    weight: Column | None = None
+    """The column that says how many loans each row stands for. Unset: one named like `sample_weight`. `""`:
+    none."""
+    customer: Column | None = None
+    """The column that identifies a customer, whose loans a random split keeps together. Unset: one named
+    like `customer_id`. `""`: none."""
+    protected: Many[Column] = Field(default_factory=list)
+    """Columns that hold a protected trait, besides those found by name. They are left out."""
     exclude: Many[Column] = Field(default_factory=list)
     """Columns to leave out."""
     include: Many[Column] = Field(default_factory=list)
-    """Columns that you vouch for as known at application. They are used and not screened."""
+    """Columns that you vouch for as lawful and known at application. They are used, even if protected,
+    and not screened."""
     lender_model: bool = True
     """Use `grade`, `sub_grade`, `int_rate` and `installment`, which come from the lender's own model."""
     leaky: bool = False
@@ -82,7 +98,14 @@ class ColumnSettings(Settings):
 
     def by_role(self) -> dict[Role, str]:
         """The columns that are named for a role, with `""` for none."""
-        named: dict[Role, str | None] = {"id": self.id, "time": self.date, "amount": self.amount}
+        named: dict[Role, str | None] = {
+            "id": self.id,
+            "time": self.date,
+            "weight": self.weight,
+            "customer": self.customer,
+            "amount": self.amount,
+            "term": self.term,
+        }
         return {role: name for role, name in named.items() if name is not None}
 
 
@@ -91,7 +114,7 @@ class LoansSplit(SplitSettings):
     """`time` holds out the latest months and `random` hashes each loan; `auto` is `time` where dates
     allow."""
     validation_share: float = Field(0.2, ge=0, le=0.9)
-    """The share of the other rows that choose the winner, stop the rounds and calibrate."""
+    """The share of the other rows that choose the winner and stop the rounds."""
 
 
 class LoansRun(RunSettings):
@@ -120,6 +143,8 @@ class CleaningSettings(Settings):
     task: Task
     label: LabelSettings
     columns: ColumnSettings
+    missing: list[str]
+    absent: list[str]
     max_rejected: float
     sample_rows: int | None
     """Set in a partitioned run."""
@@ -133,7 +158,12 @@ class BoostingSettings(Settings):
     device: Literal["auto", "cuda", "cpu"] = "auto"
     """`auto` uses CUDA where it works and the CPU otherwise; `cuda` without a GPU is an error."""
     xgboost: Annotated[dict[str, Any], AfterValidator(check_parameters)] = Field(default_factory=dict)
-    """XGBoost's own parameters. A list makes a grid."""
+    """XGBoost's own parameters. A list makes a grid. Unset: a blend of unlike boosters."""
+
+    @property
+    def blends(self) -> bool:
+        """Unless the settings spell out a booster or a grid."""
+        return not self.xgboost and len(self.rounds) == 1 and self.early_stopping > 0
 
 
 class LoansSettings(BoostingSettings, PipelineSettings):
@@ -169,6 +199,8 @@ class LoansSettings(BoostingSettings, PipelineSettings):
             task=self.task,
             label=self.label,
             columns=self.columns,
+            missing=self.data.missing,
+            absent=self.data.absent,
             max_rejected=self.data.max_rejected,
             sample_rows=self.run.sample_rows if self.run.partitioned else None,
         )

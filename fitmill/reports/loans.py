@@ -12,7 +12,8 @@ from fitmill.reports.tables import label
 LIMITS = (
     "Only accepted loans have an outcome, so the model has seen no applicant who was refused. Its figures "
     "hold for people like those accepted; for others the risk is unknown, and probably higher.",
-    "A reason says which columns moved a score, not what causes default. Whether each column may lawfully be "
+    "A reason says which columns moved a score, not what causes default. Protected columns are found by "
+    "name alone. Whether others may lawfully be "
     "used, and whether the model treats groups of people fairly, is not checked here.",
 )
 
@@ -106,7 +107,7 @@ def _importance_section(importance: pd.DataFrame) -> Section:
 
 def _grid_charts(selection: Selection) -> dict[str, str]:
     leaderboard, names, curves = selection.leaderboard, selection.trial_names, split_curves(selection)
-    order = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates))
+    order = [at for at in dict.fromkeys(each.trial for each in leaderboard.candidates) if len(curves[at])]
     metric = [name for name in curves[order[0]] if name.startswith("train_")][-1].removeprefix("train_")
     sets = [rows for rows in ("train", "validation") if f"{rows}_{metric}" in curves[order[0]]]
     lines = {

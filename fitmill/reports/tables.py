@@ -101,5 +101,7 @@ def headline(evaluation: Evaluation) -> str:
     if others := {other: metrics[name] for other, metrics in evaluation.baselines.items() if name in metrics}:
         best = min(others, key=lambda other: as_loss(name, others[other]))
         standing = "ahead of" if as_loss(name, value) < as_loss(name, others[best]) else "no better than"
+        if standing == "ahead of" and best in evaluation.within_chance:
+            standing = "within chance of"
         sentence += f", {standing} the best baseline ({best}, {others[best]:.4f})"
     return f"{sentence}."

@@ -181,6 +181,8 @@ class Twin:
     model: Model
     seen: np.ndarray
     """The sorted identities of the rows that it trained on."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """What else its pipeline wants to know next week."""
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,8 @@ class Evaluated:
     """Of predicting the training rows' mean."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """For the report."""
+    weights: np.ndarray | None = None
+    """Of the test rows, where they differ."""
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,27 @@
 """Register a run's model, and decide whether it becomes the champion."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from fitmill.core.errors import InputError
-from fitmill.core.promotion import Comparison, Verdict, judge_challenger, judge_first, judge_size
+from fitmill.core.promotion import Evidence, Verdict, judge_challenger, judge_first, judge_size
 from fitmill.core.settings import PipelineSettings, PromotionSettings
 from fitmill.storage.models import Evaluated, Model, Twin
+from fitmill.storage.results import read_field
 from fitmill.storage.steps import Step
-from fitmill.storage.tables import read_column
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.registry import add_version, log_model, promote, record_verdict
 from fitmill.tracking.runs import TrackedRun
-from fitmill.tracking.versions import Version, artifact_folder, find_champion, list_versions
+from fitmill.tracking.versions import Version, artifact_folder, find_champion, list_versions, load_version
 
 TWIN_FILES = "evaluated"
 
-Compare = Callable[[Twin], Sequence[Comparison]]
-"""From the champion's tested twin to each use of it and of the challenger, side by side."""
+Compare = Callable[[Twin, Callable[[], Model]], Evidence]
+"""Takes the champion's tested twin, and a function that loads the champion as it is served."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +55,15 @@ def register(
     version, champion = next(same, None), find_champion(own, settings.name)
     if not version or (version.run_id != run.run_id and not scheduled):
         log_model(run, challenger.folder)
-    if version and tags.VERDICT in version.tags:
+    if version and version.run_id != run.run_id:
+        _tag(run, version, f"{tags.REPEATED_BY}{run.run_id}", "")
+    if (
+        version
+        and tags.VERDICT in version.tags
+        and (version == champion or _was_judged_by(version, settings.promotion))
+    ):
         if version.run_id == run.run_id:
             return Registration(version, version.tags[tags.VERDICT], False)
-        run.client.set_model_version_tag(
-            version.name, str(version.number), f"{tags.REPEATED_BY}{run.run_id}", ""
-        )
         standing = "the champion" if version == champion else "not the champion"
         return Registration(
             version, f"Nothing has changed: this model is {version}, which is {standing}.", False
@@ -86,8 +90,20 @@ def register(
     else:
         stays = f" and version {champion.number} stays the champion" if champion else ""
         sentence = f"{version} is not promoted{stays}, because {verdict.reason}."
+        if champion and not version.is_leaky:
+            sentence += f" `fitmill promote {version.run_id[:8]}` overrules this."
     record_verdict(workspace, version, sentence)
+    _tag(run, version, tags.JUDGED_BY, settings.promotion.model_dump_json())
     return Registration(version, sentence, True)
+
+
+def _tag(run: TrackedRun, version: Version, key: str, value: str) -> None:
+    run.client.set_model_version_tag(version.name, str(version.number), key, value)
+
+
+def _was_judged_by(version: Version, settings: PromotionSettings) -> bool:
+    """Only other rules reopen a verdict, so that a schedule on the same data does not undo a rollback."""
+    return PromotionSettings.model_validate_json(version.tags.get(tags.JUDGED_BY, "{}")) == settings
 
 
 def _judge(
@@ -102,19 +118,17 @@ def _judge(
     if version.is_leaky:
         return Verdict(False, "it is leaky: it reads columns that are known only after a loan is issued")
     evaluated = challenger.evaluated.result
-    first = judge_first(evaluated.losses, evaluated.plain_losses, "the training mean")
-    if not champion:
+    first = judge_first(evaluated.losses, evaluated.plain_losses, "the training mean", evaluated.weights)
+    if not champion or not len(evaluated.losses):
         return first
     if refusal := judge_size(challenger.rows, int(champion.tags[tags.ROWS]), settings):
         return refusal
-    if not first.promote:
-        return first
     try:
         with artifact_folder(workspace, champion, TWIN_FILES) as folder:
-            uses = challenger.compare(
-                Twin(Model.read(folder / "model"), read_column(folder / "seen.parquet"))
-            )
+            twin = Twin(*(read_field(folder, Twin, field.name) for field in fields(Twin)))
+            evidence = challenger.compare(twin, partial(load_version, workspace, champion))
     except InputError as error:
         cause = str(error).partition(". ")[0].rstrip(".")
         return Verdict(False, f"it cannot be compared with the champion: {cause}")
-    return judge_challenger(uses, settings)
+    is_sound = all(check.promote for check in evidence.checks)
+    return first if is_sound and not first.promote else judge_challenger(evidence, settings)

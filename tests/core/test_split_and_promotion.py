@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitmill.core.parallel import map_threads
-from fitmill.core.promotion import Comparison, judge_challenger, judge_first, judge_size
+from fitmill.core.promotion import Comparison, Evidence, judge_challenger, judge_first, judge_size
 from fitmill.core.settings import PromotionSettings, SplitSettings
 from fitmill.core.split import hash_texts, split_rows
 
@@ -52,7 +52,7 @@ def test_a_time_split_keeps_each_time_on_one_side_and_says_when_it_stands():
 def test_a_challenger_is_judged_with_an_interval(shift, noise, rows, promote, words):
     jitter = np.random.default_rng(0).normal(0, noise, rows)
     verdict = judge_challenger(
-        [Comparison("ratings", "loss", 1 + shift + jitter - jitter.mean(), np.ones(rows))],
+        Evidence([Comparison("ratings", "loss", 1 + shift + jitter - jitter.mean(), np.ones(rows))]),
         PromotionSettings(),
     )
     assert verdict.promote == promote and words in verdict.reason
@@ -72,7 +72,7 @@ def test_another_use_holds_a_model_back_only_if_it_is_shown_to_be_worse(shift, n
     jitter = np.random.default_rng(0).normal(0, noise, users)
     better = Comparison("ratings", "squared error", np.full(100, 0.9), np.ones(100))
     lists = Comparison("lists", "nDCG", 1 + shift + jitter - jitter.mean(), np.ones(users))
-    verdict = judge_challenger([better, lists], PromotionSettings())
+    verdict = judge_challenger(Evidence([better, lists]), PromotionSettings())
     assert verdict.promote == promote and ("its lists are worse" in verdict.reason) != promote
 
 

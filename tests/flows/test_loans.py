@@ -62,19 +62,21 @@ def test_evaluation_the_command_and_http_give_the_same_scores(shared, trained):
         "credit",
     )
     scores = shared.read("scores.csv")
-    assert list(scores) == ["id", "probability", "band", "reasons"]
+    assert list(scores) == ["id", "probability", "band", "reasons", "warnings"]
     assert roc_auc_score(NEW["loan_status"] == "Charged Off", scores["probability"]) == pytest.approx(
         trained["metrics"]["auc"], abs=1e-9
     )
     rows = [int(np.argmax(applications["delinq_2yrs"].isna())), 0]
     records = applications.iloc[rows].astype(object).where(applications.notna(), None).to_dict("records")
+    records += [records[1] | {"annual_inc": 1e9}, records[1] | {"dti": "high"}]
     with serving(shared, "credit") as url:
         answers = httpx.post(url, json={"dataframe_records": records}, timeout=120, trust_env=False).json()[
             "predictions"
         ]
-    assert [answer["probability"] for answer in answers] == pytest.approx(
+    assert [answer["probability"] for answer in answers[:2]] == pytest.approx(
         scores["probability"][rows].tolist()
     )
+    assert "far above" in answers[2]["warnings"] and "cannot be read" in answers[3]["warnings"]
 
 
 def test_monitor_and_check(shared, trained):
@@ -105,6 +107,27 @@ def test_next_weeks_model_is_compared_on_loans_that_neither_saw(shared):
     assert not worse["model"]["champion"] and "rows that neither saw" in worse["verdict"]
 
 
+def test_a_held_back_model_says_why_and_can_be_overruled_or_judged_again(shared):
+    def train(frame, **settings):
+        options = sets(name="gated", baselines=[], rounds=40, **settings)
+        return shared.json("loans", "train", shared.save("gated.csv", frame), *options)
+
+    first = train(LOANS.assign(gender="f"))
+    assert all(
+        words in " ".join(first["notes"]) for words in ("are bad: loan_status is", "protected: gender")
+    )
+    forgetful = train(
+        LOANS.assign(loan_status=LOANS["loan_status"].where(LOANS.index % 2 == 0, "Fully Paid"))
+    )
+    assert not forgetful["model"]["champion"] and "labels have changed" in forgetful["verdict"]
+    assert "has shrunk" in train(LOANS[1500:])["verdict"]
+    assert "Nothing has changed" in train(LOANS[1500:])["verdict"]
+    again = train(LOANS[1500:], promotion__min_rows_share=0)["model"]
+    assert again["champion"] and again["version"] == 3
+    shared.run("promote", forgetful["run_id"])
+    assert "champion" in shared.mlflow().get_model_version("gated", "2").aliases
+
+
 def test_the_leaky_tutorial_is_marked_and_never_the_champion(shared, real):
     result = shared.json(
         "loans",
@@ -131,6 +154,7 @@ def test_real_files_in_other_layouts(shared, real):
         "loans", "train", loans / "german-credit.csv", *sets(name="german", label__column="creditability")
     )
     assert german["metrics"]["auc"] > 0.72
+    assert "would stop" not in " ".join(shared.json("loans", "check", loans / "credit-risk.csv.gz")["notes"])
     assert "100 immature" in shared.refusal(
         "loans", "train", loans / "dec-2018-all-current.csv", *sets(name="late")
     )

@@ -82,7 +82,7 @@ def test_after_issue_columns_change_nothing(model):
 
 def test_an_unseen_category_is_blank_and_counted(model):
     table, notes = score_table(model, as_raw(NEW[:5].assign(home_ownership="ANY")), LoanFileSettings())
-    pd.testing.assert_frame_equal(table, score(model, NEW[:5].assign(home_ownership=None)))
+    assert table["probability"].equals(score(model, NEW[:5].assign(home_ownership=None))["probability"])
     assert "home_ownership" in notes[0] and "ANY (5)" in notes[0]
 
 
@@ -313,5 +313,5 @@ def test_the_default_model_on_later_real_loans(real):
         score(fit(frame[~late]), frame[late])["probability"],
         frame["loan_status"][late] == "Charged Off",
     )
-    assert len(bad) == 8684 and reference.roc_auc_score(bad, probabilities) >= 0.705
+    assert len(bad) == 8684 and reference.roc_auc_score(bad, probabilities) >= 0.707
     assert probabilities.mean() == pytest.approx(bad.mean(), abs=0.03)

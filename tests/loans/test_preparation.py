@@ -134,7 +134,12 @@ def test_columns_have_roles_and_a_lender_a_profile():
     own = other_lender().assign(lent=np.arange(1000) % 7 + 1)
     loans = clean(own, label={"column": "defaulted"}, columns={"id": "Reference", "amount": "lent"}).loans
     assert loans.schema.lender == "other" and loans.metadata["amount"].tolist() == own["lent"].tolist()
-    assert loans.schema.roles == {"id": "Reference", "amount": "lent", "label": "defaulted"}
+    assert loans.schema.roles == {
+        "id": "Reference",
+        "customer": "customer_id",
+        "amount": "lent",
+        "label": "defaulted",
+    }
 
 
 @pytest.mark.parametrize("size", [2000, 700, 64])

@@ -18,7 +18,8 @@ from fitmill.core.plugins import find_plugins
 from fitmill.loans import LoanClassifier, fit
 from fitmill.loans.data.cleaning import clean_tables
 from fitmill.loans.data.encoder import Encoder
-from fitmill.loans.evaluation.baselines import measure_baselines
+from fitmill.loans.evaluation.baselines import predict_baselines
+from fitmill.loans.evaluation.metrics import measure
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.settings import LoansSettings
 from harness import as_raw, message, write_manuals_modules
@@ -71,7 +72,9 @@ def test_a_search_reaches_into_xgboosts_parameters():
 def test_columns_follow_the_classes_whatever_they_are(classes):
     random = np.random.default_rng(0)
     positions = random.integers(len(classes), size=1500)
-    matrix = np.eye(len(classes))[positions] + random.normal(0, 0.4, (1500, len(classes)))
+    matrix = np.eye(len(classes))[positions] + random.normal(
+        0, 0.4 if len(classes) > 2 else 0.7, (1500, len(classes))
+    )
     y = np.array(classes)[positions]
     fitted = LoanClassifier(rounds=20, xgboost={"eta": 0.3}).fit(matrix, y)
     assert list(fitted.classes_) == classes and fitted.score(matrix, y) > 0.65
@@ -89,9 +92,10 @@ def baselines(names, folder):
     encoder = Encoder.fit(loans.features())
     train, test = (loans.select(rows).encode(encoder) for rows in (np.s_[:2000], np.s_[2000:]))
     grades = np.full(2000, np.nan), np.full(1000, np.nan)
-    scores, _ = measure_baselines(
+    predicted, _ = predict_baselines(
         names, find_plugins(settings, folder), train, test, grades, encoder, loans.target, 0
     )
+    scores = {name: measure(each, test.labels, "binary") for name, each in predicted.items()}
     return scores, [(encoder.expand(rows.coded, linear=True), rows.labels) for rows in (train, test)]
 
 

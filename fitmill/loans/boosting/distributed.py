@@ -14,7 +14,7 @@ from scipy import sparse
 
 from fitmill.loans.boosting.history import BoostedFit, History
 from fitmill.loans.boosting.matrix import predict_outputs
-from fitmill.loans.boosting.trial import Trial, boosting, weigh_validation
+from fitmill.loans.boosting.trial import Trial, boosting, weigh
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Loans, Rows
 
@@ -24,9 +24,7 @@ def _encode(loans: Loans, encoder: Encoder) -> sparse.csr_matrix:
 
 
 def _matrix(client: Client, loans: Loans, encoder: Encoder, trial: Trial, *, trains: bool) -> Any:
-    parts = [
-        replace(loans, metadata=rows) for _, rows in loans.metadata[["partition", "row"]].groupby("partition")
-    ]
+    parts = list(replace(loans, metadata=loans.metadata[["partition", "row"]]).by_partition())
     width, sizes = len(encoder.owners(linear=False)), (tuple(map(len, parts)),)
     blocks = [
         dask.array.from_delayed(
@@ -37,12 +35,13 @@ def _matrix(client: Client, loans: Loans, encoder: Encoder, trial: Trial, *, tra
         for part in parts
     ]
     rows = client, dask.array.concatenate(blocks), dask.array.from_array(loans.labels, sizes)
+    weights = weigh(loans.labels, loans.weights, trial, trains=trains)
+    weight = None if weights is None else dask.array.from_array(weights, sizes)
     if trains:
-        return xgboost.dask.DaskQuantileDMatrix(*rows, max_bin=trial.parameters.get("max_bin", 256))
-    weights = weigh_validation(loans.labels, trial)
-    return xgboost.dask.DaskDMatrix(
-        *rows, weight=None if weights is None else dask.array.from_array(weights, sizes)
-    )
+        return xgboost.dask.DaskQuantileDMatrix(
+            *rows, weight=weight, max_bin=trial.parameters.get("max_bin", 256)
+        )
+    return xgboost.dask.DaskDMatrix(*rows, weight=weight)
 
 
 def run_trial(train: Loans, encoder: Encoder, trial: Trial, validation: Rows | None = None) -> BoostedFit:

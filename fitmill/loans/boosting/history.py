@@ -12,7 +12,7 @@ from fitmill.core.grid import Candidate, name_candidate
 from fitmill.core.metrics import as_loss
 from fitmill.core.results import Fit
 from fitmill.core.settings import flatten
-from fitmill.loans.boosting.calibration import Calibration, fit_calibration, sigmoid
+from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data.loans import Rows
 from fitmill.loans.evaluation.metrics import measure
@@ -26,15 +26,6 @@ class BoostedFit(Fit):
 
     booster: bytes
     """After the last round that ran."""
-
-
-def calibration_of(candidate: Candidate) -> Calibration:
-    """The calibration that was fitted for a candidate."""
-    if "calibration_slope" in candidate.validation:
-        return Calibration(
-            candidate.validation["calibration_slope"], candidate.validation["calibration_intercept"]
-        )
-    return fit_calibration(np.empty(0), np.empty(0), candidate.parameters.get("scale_pos_weight", 1))
 
 
 class History:
@@ -79,18 +70,17 @@ class History:
             outputs = outputs_at(rounds)
             if (self._diverged and count >= last) or (outputs is not None and not np.isfinite(outputs).all()):
                 return Candidate(name, parameters, last, note=f"diverged at {last:,}")
-            scores = (
-                _validate(outputs, validation.labels, trial) if validation and outputs is not None else {}
-            )
+            scores = validate(outputs, validation, trial) if validation and outputs is not None else {}
             note = f"best at {rounds:,}" if rounds < count else ""
             return Candidate(name, parameters, rounds, objectives[rounds], scores, note=note)
 
         return BoostedFit(curve, [candidate(count) for count in trial.rounds], bytes(booster.save_raw()))
 
 
-def _validate(outputs: np.ndarray, labels: np.ndarray, trial: Trial) -> dict[str, float]:
-    if trial.task != "binary":
-        return measure(outputs, labels, trial.task)
-    calibration = fit_calibration(outputs, labels, trial.parameters.get("scale_pos_weight", 1))
-    fitted = {"calibration_slope": calibration.slope, "calibration_intercept": calibration.intercept}
-    return measure(sigmoid(calibration.logits(outputs)), labels, trial.task) | fitted
+def validate(outputs: np.ndarray, rows: Rows, trial: Trial) -> dict[str, float]:
+    """Margins are put on the rows' own level first, so that candidates differ only in how they rank."""
+    if trial.task == "binary":
+        outputs = sigmoid(
+            fit_calibration(outputs, rows.labels, rows.weights, trial.bad_weight).logits(outputs)
+        )
+    return measure(outputs, rows.labels, trial.task, rows.weights)

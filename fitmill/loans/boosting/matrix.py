@@ -8,7 +8,7 @@ import pandas as pd
 import xgboost
 
 from fitmill.core.parallel import batches
-from fitmill.loans.boosting.trial import Trial
+from fitmill.loans.boosting.trial import Trial, weigh
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Rows
 
@@ -41,16 +41,17 @@ class _Batches(xgboost.DataIter):
 def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) -> xgboost.DMatrix:
     """Rows that train by histograms come binned, at half the size. Predicting from bins is slow."""
     coded, labels, parameters = rows.coded, rows.labels, trial.parameters
+    weights = weigh(labels, rows.weights, trial, trains=trains)
     if trial.is_linear:
-        return xgboost.DMatrix(encoder.expand(coded, linear=True), labels)
+        return xgboost.DMatrix(encoder.expand(coded, linear=True), labels, weight=weights)
     if not trains or "updater" in parameters or parameters.get("tree_method") in ("exact", "approx"):
-        return xgboost.DMatrix(encoder.for_trees(coded), labels)
+        return xgboost.DMatrix(encoder.for_trees(coded), labels, weight=weights)
     is_large = len(labels) >= LARGE_ROWS and parameters["device"] == "cpu"
     order = _alike_together(coded, labels, encoder) if is_large else np.s_[:]
     matrix = xgboost.QuantileDMatrix(
         _Batches(coded.iloc[order], encoder), max_bin=parameters.get("max_bin", 256)
     )
-    matrix.set_label(labels[order])
+    matrix.set_info(label=labels[order], weight=None if weights is None else weights[order])
     return matrix
 
 

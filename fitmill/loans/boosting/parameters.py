@@ -31,6 +31,24 @@ TREE_DEFAULTS = {
     "min_child_weight": 3,
     "lambda": 20,
 }
+SMOOTH = "smooth"
+"""The member that learns a logistic regression's probabilities."""
+SMOOTH_ROUNDS = 120
+BLEND_MEMBERS: dict[str, dict[str, Any]] = {
+    "shallow": TREE_DEFAULTS | {"eta": 0.04, "min_child_weight": 0.1},
+    "deep": {
+        "grow_policy": "lossguide",
+        "max_leaves": 20,
+        "max_depth": 8,
+        "eta": 0.1,
+        "colsample_bynode": 0.7,
+        "min_child_weight": 0.05,
+        "lambda": 0.01,
+        "max_delta_step": 5,
+    },
+    SMOOTH: {"max_depth": 3, "eta": 0.5, "min_child_weight": 0, "lambda": 0.1, "max_bin": 64},
+}
+"""Few splits under a heavy penalty suit weak signals, and many under almost none suit strong ones."""
 LINEAR_DEFAULTS = {"updater": "coord_descent", "lambda": 0.001}  # The default updater is not repeatable.
 
 _NAMES = """
@@ -87,6 +105,10 @@ def check_parameters(given: Mapping[str, Any]) -> dict[str, Any]:
         for choice in map(str, value if isinstance(value, list) else [value]):
             if choice in _RETIRED_VALUES:
                 raise ValueError(f"XGBoost has retired {choice}. {_RETIRED_VALUES[choice]}")
+            if choice == "multi_output_tree":
+                raise ValueError(
+                    "XGBoost gives no reasons for multi_output_tree. Remove xgboost.multi_strategy."
+                )
             if name == "objective" and choice not in TASKS:
                 raise ValueError(f"xgboost.objective cannot be {choice!r}. It is one of {', '.join(TASKS)}.")
         if _ALIASES.get(name, name) in parameters:

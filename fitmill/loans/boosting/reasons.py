@@ -10,10 +10,12 @@ import xgboost
 
 from fitmill.core.parallel import batches
 from fitmill.loans.boosting.matrix import batch_rows
+from fitmill.loans.data.loans import Rows
 from fitmill.loans.model import LoanModel
 
 MOST_REASONS = 4
 TABLES_FROM_ROWS = 5000
+CHECKED_ROWS = 32
 
 
 def origins(model: LoanModel) -> tuple[list[str], np.ndarray]:
@@ -31,21 +33,30 @@ def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]
     """
     card, (names, positions) = model.card, origins(model)
     summing = np.eye(len(names), dtype=np.float32)[positions]
-    tables = None
+    tables = []
     if len(coded) >= TABLES_FROM_ROWS:
         # numba and the tables cost about as much as XGBoost takes for these rows.
         from fitmill.loans.boosting import shapley
 
         tables = shapley.build_tables(model.booster)
+        # They read XGBoost's private layout, which changes between releases.
+        some = card.encoder.expand(coded.iloc[:CHECKED_ROWS], linear=card.linear)
+        if tables and not np.allclose(
+            shapley.contribute(tables, some, positions), _ask_xgboost(model, some) @ summing, atol=1e-4
+        ):
+            tables = []
     for rows in batches(len(coded), batch_rows(card.encoder) // max(1, len(card.target.classes))):
         matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
-        if tables:
-            yield shapley.contribute(tables, matrix, positions)
-            continue
-        shares = model.booster.predict(xgboost.DMatrix(matrix), pred_contribs=True)
-        if shares.ndim == 3:
-            shares = shares[np.arange(len(shares)), shares.sum(axis=2).argmax(axis=1)]
-        yield shares[:, :-1] @ summing
+        yield (
+            shapley.contribute(tables, matrix, positions) if tables else _ask_xgboost(model, matrix) @ summing
+        )
+
+
+def _ask_xgboost(model: LoanModel, matrix: np.ndarray) -> np.ndarray:
+    shares = model.booster.predict(xgboost.DMatrix(matrix), pred_contribs=True)
+    if shares.ndim == 3:
+        shares = shares[np.arange(len(shares)), shares.sum(axis=2).argmax(axis=1)]
+    return np.asarray(shares[:, :-1])
 
 
 def give_reasons(model: LoanModel, coded: pd.DataFrame) -> pd.Series:
@@ -59,9 +70,10 @@ def give_reasons(model: LoanModel, coded: pd.DataFrame) -> pd.Series:
     return pd.Series(pa.chunked_array(texts, pa.string()), dtype="str")
 
 
-def measure_importance(model: LoanModel, coded: pd.DataFrame, most_rows: int = 2000) -> pd.DataFrame:
+def measure_importance(model: LoanModel, rows: Rows, most_rows: int = 1000) -> pd.DataFrame:
     """Each column's share of the mean absolute contribution, from the largest down."""
-    sample = coded.iloc[:: -(-len(coded) // most_rows)]
-    sizes = np.abs(np.concatenate(list(contributions(model, sample)))).mean(axis=0, dtype=float)
+    sizes = np.abs(np.concatenate(list(contributions(model, rows.typical(most_rows))))).mean(
+        axis=0, dtype=float
+    )
     table = pd.DataFrame({"column": origins(model)[0], "importance": sizes / (sizes.sum() or 1)})
     return table[sizes > 0].sort_values("importance", ascending=False, ignore_index=True)

@@ -16,23 +16,26 @@ import xgboost
 
 from fitmill.core.parallel import batches, map_threads
 
-DEEPEST = 6
+MOST_PARTS = 2**26
+"""In all tables together."""
 BLOCK_ROWS = 512
 
 
 class Tables(NamedTuple):
-    """By leaf and then by the distinct columns on its path, padded with conditions that always hold."""
+    """Of the leaves whose paths have one number of distinct columns: by leaf, and then by those columns."""
 
     columns: np.ndarray
     bounds: np.ndarray
     """(leaves, depth, 3): the lowest value that passes, the first above that fails, 1 if a blank passes."""
     parts: np.ndarray
     """(leaves, depth, patterns)."""
-    depths: np.ndarray
 
 
-def _leaves(tree: dict[str, Any]) -> Iterator[tuple[float, dict[int, tuple[float, float, bool, float]]]]:
-    """Each leaf's value, and by column: its bounds, whether a blank passes, and the share that passed."""
+Leaf = tuple[float, dict[int, tuple[float, float, bool, float]]]
+"""Its value, and by column: its bounds, whether a blank passes, and the share that passed."""
+
+
+def _leaves(tree: dict[str, Any]) -> Iterator[Leaf]:
     waiting: list[tuple[int, dict]] = [(0, {})]
     while waiting:
         node, path = waiting.pop()
@@ -59,8 +62,8 @@ def _leaves(tree: dict[str, Any]) -> Iterator[tuple[float, dict[int, tuple[float
             )
 
 
-def build_tables(booster: xgboost.Booster) -> Tables | None:
-    """None for a booster that is not a plain sum of shallow trees with one output."""
+def build_tables(booster: xgboost.Booster) -> list[Tables]:
+    """No tables for a booster that is not a plain sum of shallow trees with one output."""
     learner = json.loads(booster.save_raw("json"))["learner"]
     model = learner["gradient_booster"]
     if (
@@ -68,15 +71,17 @@ def build_tables(booster: xgboost.Booster) -> Tables | None:
         or "weight_drop" in model
         or int(learner["learner_model_param"]["num_class"])
     ):
-        return None
+        return []
     leaves = [leaf for tree in model["model"]["trees"] for leaf in _leaves(tree) if leaf[1]]
-    depth = max((len(path) for _, path in leaves), default=0)
-    if not 0 < depth <= DEEPEST:
-        return None
-    columns = np.array([[*path, *[0] * (depth - len(path))] for _, path in leaves], np.int32)
-    conditions = np.array(
-        [[*path.values(), *[(-np.inf, np.inf, True, 1.0)] * (depth - len(path))] for _, path in leaves]
-    )
+    if sum(len(path) << len(path) for _, path in leaves) > MOST_PARTS:
+        return []
+    depths = sorted({len(path) for _, path in leaves})
+    return [_tabulate([leaf for leaf in leaves if len(leaf[1]) == depth], depth) for depth in depths]
+
+
+def _tabulate(leaves: list[Leaf], depth: int) -> Tables:
+    columns = np.array([list(path) for _, path in leaves], np.int32)
+    conditions = np.array([list(path.values()) for _, path in leaves])
     shares, meets = conditions[:, :, 3, None], (np.arange(2**depth) >> np.arange(depth)[:, None]) & 1
     weights = [1 / (depth * math.comb(depth - 1, size)) for size in range(depth)]
     parts = np.empty((len(leaves), depth, 2**depth), np.float32)
@@ -91,9 +96,7 @@ def build_tables(booster: xgboost.Booster) -> Tables | None:
         parts[:, own] = (meets[own] - shares[:, own]) * sum(
             weight * total for weight, total in zip(weights, sums, strict=True)
         )
-    return Tables(
-        columns, conditions[:, :, :3].astype(np.float32), parts, np.array([len(path) for _, path in leaves])
-    )
+    return Tables(columns, conditions[:, :, :3].astype(np.float32), parts)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -101,11 +104,10 @@ def _look_up(
     values: np.ndarray, tables: Tables, groups: np.ndarray, patterns: np.ndarray, sums: np.ndarray
 ) -> None:
     """`values` and `sums` have a row per column or group and a column per loan. `patterns` is scratch."""
-    for leaf in range(len(tables.depths)):
-        depth = tables.depths[leaf]
-        padding = np.uint32(tables.parts.shape[2] - (1 << depth))
+    leaves, depth = tables.columns.shape
+    for leaf in range(leaves):
         for loan in range(len(patterns)):
-            patterns[loan] = padding
+            patterns[loan] = 0
         for at in range(depth):
             column, bit = values[tables.columns[leaf, at]], np.uint32(1 << at)
             low, high, blank = (
@@ -124,13 +126,14 @@ def _look_up(
                 total[loan] += parts[patterns[loan]]
 
 
-def contribute(tables: Tables, matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def contribute(tables: list[Tables], matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """(loans, groups): the contributions of the matrix's columns, summed by each one's group."""
 
     def work(rows: slice) -> np.ndarray:
         values = np.ascontiguousarray(matrix[rows].T)
         sums = np.zeros((groups.max() + 1, values.shape[1]), np.float32)
-        _look_up(values, tables, groups, np.empty(values.shape[1], np.uint32), sums)
+        for table in tables:
+            _look_up(values, table, groups, np.empty(values.shape[1], np.uint32), sums)
         return sums.T
 
     return np.concatenate(map_threads(work, batches(len(matrix), BLOCK_ROWS)))

@@ -1,6 +1,7 @@
 """Run one trial: its curves, and a result for each of its round counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import xgboost
@@ -10,7 +11,8 @@ from fitmill.core.progress import report_progress
 from fitmill.loans.boosting.device import device_of
 from fitmill.loans.boosting.history import BoostedFit, History
 from fitmill.loans.boosting.matrix import LARGE_ROWS, build_matrix, load_booster
-from fitmill.loans.boosting.trial import Trial, boosting, weigh_validation
+from fitmill.loans.boosting.teacher import teach
+from fitmill.loans.boosting.trial import Trial, boosting
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Rows
 
@@ -25,6 +27,8 @@ def run_trial(
     validation: Rows | None = None,
 ) -> BoostedFit:
     """Early stopping follows the last of XGBoost's metrics on the validation rows."""
+    if trial.is_taught:
+        train = teach(train, encoder)
     if train.population:
         from fitmill.loans.boosting import distributed  # Dask is an extra.
 
@@ -32,8 +36,6 @@ def run_trial(
     matrices = {"train": build_matrix(train, encoder, trial, trains=True)}
     if validation and len(validation.labels):
         matrices["validation"] = build_matrix(validation, encoder, trial, trains=False)
-        if (weights := weigh_validation(validation.labels, trial)) is not None:
-            matrices["validation"].set_weight(weights)
     history, outputs = History(trial), dict[int, np.ndarray]()
     stride = LARGE_STRIDE if len(train.labels) >= LARGE_ROWS else 1
 
@@ -53,13 +55,21 @@ def run_trial(
     return history.conclude(_boost(list(matrices.values()), encoder, trial, check), outputs.get, validation)
 
 
-def train_again(train: Rows, encoder: Encoder, trial: Trial) -> xgboost.Booster:
-    """A trial whose rounds are settled, and which so needs no curves."""
+def train_again(train: Rows, encoder: Encoder, members: Sequence[Trial]) -> list[xgboost.Booster]:
+    """Trials whose rounds are settled, and which so need no curves. The members of a blend share a matrix."""
     if train.population:
-        return load_booster(run_trial(train, encoder, trial).booster)
-    return _boost(
-        [build_matrix(train, encoder, trial, trains=True)], encoder, trial, lambda booster, done: True
-    )
+        return [load_booster(run_trial(train, encoder, member).booster) for member in members]
+    shared = cache(lambda: build_matrix(train, encoder, members[0], trains=True))
+
+    def boost(member: Trial) -> xgboost.Booster:
+        matrix = (
+            build_matrix(teach(train, encoder), encoder, member, trains=True)
+            if member.is_taught
+            else shared()
+        )
+        return _boost([matrix], encoder, member, lambda booster, done: True)
+
+    return list(map(boost, members))
 
 
 def _boost(

@@ -1,5 +1,6 @@
 """One boosting run of a grid, and the runs that some settings ask for."""
 
+import json
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,12 +13,25 @@ import xgboost
 from fitmill.core.errors import InputError, suggest
 from fitmill.core.grid import expand_grid, name_candidate
 from fitmill.core.settings import Settings
+from fitmill.core.split import Window
 from fitmill.loans.boosting.device import choose_device
-from fitmill.loans.boosting.parameters import LINEAR_DEFAULTS, TASKS, TREE_DEFAULTS, Task, grid_axes
+from fitmill.loans.boosting.parameters import (
+    BLEND_MEMBERS,
+    LINEAR_DEFAULTS,
+    SMOOTH,
+    SMOOTH_ROUNDS,
+    TASKS,
+    TREE_DEFAULTS,
+    Task,
+    grid_axes,
+)
+from fitmill.loans.boosting.teacher import MOST_COLUMNS
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Loans
+from fitmill.loans.evaluation.metrics import relative
 from fitmill.loans.settings import BoostingSettings
 
+MORE_ROUNDS = 1.5
 # These train the same models as their twins, whose outputs XGBoost's metrics can read.
 _TWINS = {"binary:logitraw": "binary:logistic", "multi:softmax": "multi:softprob"}
 
@@ -30,6 +44,25 @@ class Trial(Settings):
     """For XGBoost, with constraints still by feature name."""
     rounds: list[int]
     early_stopping: int
+    is_member: bool = False
+    """Of the default blend."""
+
+    @property
+    def is_taught(self) -> bool:
+        return self.is_member and self.name == SMOOTH
+
+    @property
+    def bad_weight(self) -> float:
+        return float(self.parameters.get("scale_pos_weight", 1)) if self.task == "binary" else 1
+
+    def as_recipe(self) -> str:
+        """The same text for the same settings, on any data and any device."""
+        own = {
+            key: value
+            for key, value in self.parameters.items()
+            if key not in ("device", "monotone_constraints")
+        }
+        return json.dumps([own, self.rounds, self.early_stopping], sort_keys=True)
 
     @property
     def is_linear(self) -> bool:
@@ -40,7 +73,16 @@ class Trial(Settings):
         return TASKS[self.parameters["objective"]]
 
     def stopped_at(self, rounds: int) -> "Trial":
-        return Trial(name=self.name, parameters=self.parameters, rounds=[rounds], early_stopping=0)
+        """For a fit on more rows. A member of the blend then gets more rounds, up to the limit."""
+        if self.is_member:
+            rounds = min(int(MORE_ROUNDS * rounds), self.rounds[-1])
+        return Trial(
+            name=self.name,
+            parameters=self.parameters,
+            rounds=[rounds],
+            early_stopping=0,
+            is_member=self.is_member,
+        )
 
     def for_xgboost(self, encoder: Encoder) -> dict[str, Any]:
         """The parameters with constraints by matrix column."""
@@ -59,31 +101,38 @@ class Trial(Settings):
         return parameters
 
 
-def plan_trials(settings: BoostingSettings, loans: Loans, encoder: Encoder, seed: int) -> list[Trial]:
-    """The runs of the grid, each tried on a few rows so that a wrong value stops it before it starts."""
+def plan_trials(
+    settings: BoostingSettings, loans: Loans, window: Window, encoder: Encoder, seed: int
+) -> list[Trial]:
+    """The runs of the blend or the grid, each tried on a few rows so that a wrong value stops it at once."""
     axes, target = grid_axes(settings.xgboost), loans.target
     trials = []
     _check_constraints(settings.xgboost, encoder)
-    for given in expand_grid(axes):
+    blends = settings.blends and bool(window.validation.any())  # Deep trees must be stopped.
+    for name, given in (BLEND_MEMBERS if blends else _name_grid(axes)).items():
+        if name == SMOOTH and len(encoder.owners(linear=True)) > MOST_COLUMNS:
+            continue
         linear = given.get("booster") == "gblinear"
         parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
-        parameters |= (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
+        parameters |= given if blends else (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
         parameters["device"] = choose_device(settings.device, parameters.get("tree_method"))
         if target.is_status and not linear and not loans.leaky:
+            names = {feature.name for feature in loans.schema.features}
             usual = {
-                name: way for name, way in loans.schema.profile.directions.items() if name in encoder.names
+                column: way for column, way in loans.schema.profile.directions.items() if column in names
             }
             parameters["monotone_constraints"] = usual | given.get("monotone_constraints", {})
         if target.task == "multiclass":
             parameters["num_class"] = len(target.classes)
-        varied = {key: value for key, value in given.items() if len(axes[key]) > 1 and key != "booster"}
-        name = name_candidate(given.get("booster", "gbtree"), varied)
         trials.append(
             Trial(
                 name=name,
                 parameters=parameters,
-                rounds=sorted(set(settings.rounds)),
-                early_stopping=settings.early_stopping,
+                rounds=[min(SMOOTH_ROUNDS, *settings.rounds)]
+                if name == SMOOTH
+                else sorted(set(settings.rounds)),
+                early_stopping=0 if name == SMOOTH else settings.early_stopping,
+                is_member=blends,
             )
         )
     unused = [_try_out(trial, encoder) & set(axes) for trial in trials]
@@ -92,6 +141,14 @@ def plan_trials(settings: BoostingSettings, loans: Loans, encoder: Encoder, seed
             f"XGBoost has no use for xgboost.{min(never_used)} with this booster and objective. Remove it."
         )
     return trials
+
+
+def _name_grid(axes: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
+    named = {}
+    for given in expand_grid(axes):
+        varied = {key: value for key, value in given.items() if len(axes[key]) > 1 and key != "booster"}
+        named[name_candidate(given.get("booster", "gbtree"), varied)] = given
+    return named
 
 
 def _check_constraints(parameters: dict[str, Any], encoder: Encoder) -> None:
@@ -136,14 +193,15 @@ def refusal(error: Exception) -> InputError:
     return InputError(f"XGBoost refuses these settings or labels: {' '.join(complaint.split())}")
 
 
-def weigh_validation(labels: np.ndarray, trial: Trial) -> np.ndarray | None:
-    """Bad loans weigh as they do in training, or a weighted model would look worse with every round."""
-    weight = trial.parameters.get("scale_pos_weight", 1)
-    return (
-        np.where(labels == 1, weight, 1).astype(np.float32)
-        if trial.task == "binary" and weight != 1
-        else None
-    )
+def weigh(labels: np.ndarray, weights: np.ndarray | None, trial: Trial, *, trains: bool) -> np.ndarray | None:
+    """The loans' weights with a mean of 1, so that the penalties mean the same on any scale.
+
+    Bad loans weigh in validation as they do in training, or a weighted model would look worse every round.
+    """
+    bad_weight = 1 if trains else trial.bad_weight
+    if weights is None and bad_weight == 1:
+        return None
+    return (relative(weights, len(labels)) * np.where(labels == 1, bad_weight, 1)).astype(np.float32)
 
 
 @contextmanager

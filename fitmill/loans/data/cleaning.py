@@ -11,7 +11,7 @@ import pandas as pd
 from fitmill.core.audit import RowAudit
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
-from fitmill.loans.data.columns import choose_columns
+from fitmill.loans.data.columns import UNKNOWN, choose_columns
 from fitmill.loans.data.features import describe_flaw, require_columns
 from fitmill.loans.data.filtering import PartitionRows, filter_loans, read_partition
 from fitmill.loans.data.labels import Target, find_target
@@ -32,6 +32,8 @@ class CleanLoans:
     """For each `column` and each made feature: whether it is `used`, and `why`."""
     sources: list[str]
     sizes: dict[str, int]
+    decisions: list[str]
+    """Those of the audit's notes that every run repeats."""
 
 
 def clean_tables(
@@ -57,7 +59,7 @@ def clean(
     `map_partitions` may run its work in other processes, and `keep` says where the features stay.
     """
     firsts = [file[0]() for file in files]
-    schema, left_out = choose_columns(firsts, settings.label, settings.columns)
+    schema, left_out = choose_columns(firsts, settings)
     partitions_to_label = (
         raw for file, first in zip(files, firsts, strict=True) for raw in _read_all(file, first)
     )
@@ -79,16 +81,41 @@ def clean(
     loans = Loans(schema, target, settings.columns.leaky, metadata, partitions, share)
     features = loans.sample().features()
     if test:
-        require_columns(
-            test[0](), [each for each in schema.features if features[each.name].notna().any()], []
-        )
+        filled = [each for each in schema.features if features[each.name].notna().any()]
+        require_columns(test[0](), filled, settings.absent)
+    decisions = _describe_reading(loans.without_test_file(), left_out)
+    audit.notes += decisions
     if len(features) < len(loans):
         audit.notes.append(
             "Boosting uses all of its loans. The encoder, the screening, the calibration, the baselines "
             f"and the test figures use a sample of {len(features):,}."
         )
     columns = _explain_columns(features, schema, left_out)
-    return CleanLoans(loans, audit, columns, sources, {"features": int(columns["used"].sum())})
+    return CleanLoans(loans, audit, columns, sources, {"features": int(columns["used"].sum())}, decisions)
+
+
+def _describe_reading(loans: Loans, left_out: dict[str, str]) -> list[str]:
+    """What a lender must know was decided: which loans are bad, and what the model does not see."""
+    notes, target, roles = [], loans.target, loans.schema.roles
+    if target.task == "binary" and len(loans):
+        notes.append(
+            f"{int(loans.labels.sum()):,} kept loans ({loans.labels.mean(dtype=float):.1%}) are bad: "
+            f"{target.column} is {' or '.join(target.bad)}."
+        )
+    if "weight" in roles and len(loans):
+        mean = np.average(loans.labels, weights=loans.weights)
+        rate = f", under which {mean:.1%} are bad" if target.task == "binary" else ""
+        notes.append(f"Training and every figure use the weights in {roles['weight']}{rate}.")
+    if "customer" in roles:
+        notes.append(f"A random split keeps the loans of one {roles['customer']} together.")
+    if protected := loans.schema.protected:
+        notes.append(f"Left out as protected: {', '.join(protected)}. columns.include brings one back.")
+    if unknown := [name for name, why in left_out.items() if why == UNKNOWN]:
+        notes.append(
+            f"Left out, because LendingClub has no such column at application: {name_some(unknown, 12)}. "
+            "If one is known then, name it in columns.include."
+        )
+    return notes
 
 
 def _read_all(file: File, first: RawTable) -> Iterable[RawTable]:
@@ -118,6 +145,12 @@ def require_trainable(cleaned: CleanLoans) -> None:
     loans, audit, source = cleaned.loans, cleaned.audit, name_some(cleaned.sources)
     if not audit.kept:
         advice = " It can still be scored." if loans.target.is_status else ""
+        if "immature" in audit.dropped and "time" not in loans.schema.roles:
+            advice += (
+                " Many loans are open, and without issue dates the old ones cannot be told from the young. "
+                "Name their column with --set columns.date=NAME, or accept too high a bad rate with "
+                "label.matured_only=false."
+            )
         raise InputError(f"{source} has no loan to train on: {audit.explain_dropped()}.{advice}")
     if np.ptp(loans.labels[~loans.metadata["given_test"]]) == 0:
         raise InputError(
@@ -131,7 +164,9 @@ def require_trainable(cleaned: CleanLoans) -> None:
 
 def _explain_columns(features: pd.DataFrame, schema: Schema, left_out: dict[str, str]) -> pd.DataFrame:
     kinds = {
-        "duration": "a number of months or years",
+        "duration": "a number of months",
+        "years": "a number of years",
+        "code": "which of data.missing stands in a number's place",
         "grade": "an ordered grade",
         "history": "months before the issue date",
     }
@@ -143,6 +178,7 @@ def _explain_columns(features: pd.DataFrame, schema: Schema, left_out: dict[str,
             if feature.kind == "ratio"
             else kinds.get(feature.kind, f"a {feature.kind}")
         )
-        rows.append((feature.name, not flaw, flaw or use))
+        if not (flaw and feature.kind == "code"):
+            rows.append((feature.name, not flaw, flaw or use))
     rows += [(name, False, reason) for name, reason in left_out.items()]
     return pd.DataFrame(rows, columns=["column", "used", "why"])

@@ -1,5 +1,9 @@
 """One-hot encoding, fitted on training rows and saved with the model."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +17,7 @@ from fitmill.core.settings import Settings
 from fitmill.loans.data.features import describe_flaw
 
 SAMPLE_ROWS = 200_000
+_FLAGS = dict.fromkeys(("true", "yes", "y"), "1") | dict.fromkeys(("false", "no", "n"), "0")
 
 
 class Slot(Settings):
@@ -24,6 +29,35 @@ class Slot(Settings):
     high: float = 0
     center: float = 0
     spread: float = 1
+    plausible: tuple[float, float] | None = None
+    """A number outside these bounds gets a warning."""
+
+    def find_levels(self, texts: Sequence[str]) -> list[float]:
+        """Each text's position among the levels, or NaN. `2` finds `02` and `1` finds `true`, if only one
+        does."""
+        known = {level: position for position, level in enumerate(self.levels or [])}
+        if all(text in known for text in texts):
+            return [known[text] for text in texts]
+        by_value = defaultdict(list)
+        for level, position in known.items():
+            by_value[_value_of(level)].append(position)
+        alike = {value: positions[0] for value, positions in by_value.items() if len(positions) == 1}
+        return [known.get(text, alike.get(_value_of(text), np.nan)) for text in texts]
+
+
+def _value_of(level: str) -> Decimal | str:
+    level = _FLAGS.get(level, level)
+    return Decimal(level) if re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", level) else level
+
+
+def find_plausible(numbers: np.ndarray) -> tuple[float, float]:
+    """Three spans beyond the bulk, on the numbers' own side of 0 and no nearer to it than a tenth."""
+    least, lowest, low, high, highest, most = np.quantile(numbers, [0, 0.0005, 0.005, 0.995, 0.9995, 1])
+    margin = 3 * ((high - low) or (most - least))
+    below, above = min(low - margin, lowest), max(high + margin, highest)
+    return float(max(below, lowest / 10) if lowest >= 0 else below), float(
+        min(above, highest / 10) if highest < 0 else above
+    )
 
 
 class Encoder(Settings):
@@ -50,7 +84,14 @@ class Encoder(Settings):
             numbers = numbers[:: -(-len(numbers) // SAMPLE_ROWS)].astype(float)
             low, high = np.quantile(numbers, [0.005, 0.995])
             clipped = numbers.clip(low, high)
-            return Slot(name=name, low=low, high=high, center=clipped.mean(), spread=clipped.std() or 1)
+            return Slot(
+                name=name,
+                low=low,
+                high=high,
+                center=clipped.mean(),
+                spread=clipped.std() or 1,
+                plausible=find_plausible(numbers),
+            )
 
         slots = list(filter(None, map_threads(fit_slot, list(features))))
         if not slots:
@@ -70,8 +111,7 @@ class Encoder(Settings):
             column = features[slot.name]
             if slot.levels is None:
                 return column.to_numpy()
-            known = {level: position for position, level in enumerate(slot.levels)}
-            positions = [known.get(level, np.nan) for level in column.array.categories.tolist()]
+            positions = slot.find_levels(column.array.categories.tolist())
             return np.array([*positions, np.nan], np.float32)[column.array.codes]
 
         return pd.DataFrame({slot.name: code(slot) for slot in self.slots}, copy=False)
@@ -81,8 +121,9 @@ class Encoder(Settings):
         unseen = {}
         for slot in self.slots:
             if slot.levels is not None and set(features[slot.name].cat.categories) - set(slot.levels):
-                counts = features[slot.name].value_counts().drop(slot.levels, errors="ignore")
-                unseen[slot.name] = counts[counts > 0].to_dict()
+                counts = features[slot.name].value_counts()
+                is_unseen = np.isnan(slot.find_levels(counts.index.tolist()))
+                unseen[slot.name] = counts[is_unseen & (counts > 0)].to_dict()
         return {name: counts for name, counts in unseen.items() if counts}
 
     def owners(self, linear: bool) -> np.ndarray:

@@ -10,13 +10,15 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.numbers import BLANK_WORDS
 from fitmill.core.parallel import map_threads
 from fitmill.core.raw import RawTable
-from fitmill.core.text import factorize_text, loosen
+from fitmill.core.text import factorize_text, loosen, normalize_name
 from fitmill.loans.data.schema import Feature, Schema
 
 Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
 """A column's values, and which of its cells could not be read."""
 THREADED_FROM_ROWS = 20_000
 """On fewer, the work is mostly Python's, and threads only wait for each other."""
+_MONTHS_IN = {"m": 1, "y": 12, "a": 12, "w": 12 / 52, "d": 12 / 365}
+"""By a unit's first letter."""
 _NO_LEVELS = pd.Index([], dtype="str")
 
 
@@ -58,10 +60,14 @@ def _by_level(
     return values[codes], (np.isnan(values) & [level not in BLANK_WORDS for level in levels])[codes]
 
 
-def read_duration(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """` 36 months` is 36, `10+ years` is 10 and `< 1 year` is 0."""
-    pattern = r"(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?\s*[a-z.]*"
-    return _by_level(raw, name, pattern, lambda match: 0 if match[1] else float(match[2]))
+def read_duration(raw: RawTable, name: str, unit: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """In a `unit` of so many months, which is also that of a bare number. `< 1 year` is 0."""
+
+    def convert(match: re.Match[str]) -> float:
+        months = _MONTHS_IN.get(match[3][:1], np.nan) if match[3] else unit
+        return 0 if match[1] else float(match[2]) * months / unit
+
+    return _by_level(raw, name, r"(<|less than)?\s*(\d+(?:\.\d+)?)\s*\+?[\s-]*([^\W\d]*)\.?", convert)
 
 
 def read_grade(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +78,7 @@ def read_grade(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def blank_feature(feature: Feature, rows: int) -> np.ndarray | pd.Categorical:
-    if feature.kind == "category":
+    if feature.has_levels:
         return pd.Categorical.from_codes(np.full(rows, -1, np.int8), _NO_LEVELS)
     return np.broadcast_to(np.float32("nan"), rows)
 
@@ -87,18 +93,37 @@ def describe_flaw(column: pd.Series) -> str | None:
 
 
 def read_number(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """`True` is 1 and `False` is 0."""
     if raw.table[name].null_count == len(raw):  # Older exports have dozens of such columns.
         return np.broadcast_to(np.float32("nan"), len(raw)), np.broadcast_to(False, len(raw))
     values, unreadable = raw.numbers(name)
+    if unreadable.any():
+        flags = _by_level(raw, name, "(true)|false", lambda match: bool(match[1]))[0]
+        values, unreadable = np.where(unreadable, flags, values), unreadable & np.isnan(flags)
     too_large = np.abs(values) > 1e30
-    return (np.where(too_large, np.nan, values) if too_large.any() else values).astype(
-        np.float32
-    ), unreadable | too_large
+    values = np.where(too_large, np.nan, values) if too_large.any() else values
+    return values.astype(np.float32), unreadable | too_large
+
+
+def read_codes(raw: RawTable, name: str, codes: Sequence[str]) -> pd.Categorical:
+    """Which of the codes each cell holds, if any. `-7.0` is the code `-7`."""
+    levels = loosen(pd.Index(codes, dtype="str")).unique()
+    positions = np.full(len(raw), -1, np.int16)
+    if len(levels):
+        numbers = raw.numbers(name)[0]
+        for position, (code, number) in enumerate(zip(levels, pd.to_numeric(levels, "coerce"), strict=True)):
+            if np.isnan(number):
+                cells, texts = factorize_text(raw.table[name])
+                positions[np.append(loosen(texts) == code, False)[cells]] = position
+            else:
+                positions[numbers == number] = position
+    return pd.Categorical.from_codes(positions, levels)
 
 
 def require_columns(raw: RawTable, features: Sequence[Feature], absent: Sequence[str]) -> None:
     needed = dict.fromkeys(column for feature in features for column in feature.columns)
-    if missing := [name for name in needed if not raw.find([name]) and name not in absent]:
+    excused = set(map(normalize_name, absent))
+    if missing := [name for name in needed if not raw.find([name]) and normalize_name(name) not in excused]:
         listed = ", ".join(f'"{name}"' for name in missing)
         raise InputError(
             f"{raw.source} lacks the model's column {name_some(missing, 20)}. Add "
@@ -122,7 +147,17 @@ def build_features(
             opened, unreadable = read_months(raw, name)
             age = issued - opened
             return np.where(age < -120, age + 1200, age), unreadable  # `Jan-25` on a loan of 2011 is 1925.
-        return {"duration": read_duration, "grade": read_grade}.get(feature.kind, read_number)(raw, name)
+        if feature.kind in ("duration", "years"):
+            return read_duration(raw, name, 12 if feature.kind == "years" else 1)
+        if feature.kind == "grade":
+            return read_grade(raw, name)
+        if feature.kind == "code":
+            return read_codes(raw, name, schema.codes), np.zeros(0, bool)
+        values, unreadable = read_number(raw, name)
+        if not schema.codes:
+            return values, unreadable
+        is_plain = read_codes(raw, name, schema.codes).isna()
+        return np.where(is_plain, values, np.float32("nan")), unreadable & is_plain
 
     plain = [feature for feature in schema.features if feature.kind != "ratio"]
     columns, unreadable = {}, {}

@@ -10,8 +10,16 @@ from fitmill.core.audit import RowAudit, RowFilter, show_rows
 from fitmill.core.errors import InputError
 from fitmill.core.raw import RawTable
 from fitmill.core.split import hash_texts, mix
-from fitmill.loans.data.features import build_features, read_duration, read_grade, read_months, read_number
-from fitmill.loans.data.labels import Target, drop_immature, find_as_of, read_labels
+from fitmill.loans.data.features import (
+    build_features,
+    read_duration,
+    read_grade,
+    read_months,
+    read_number,
+    to_month,
+)
+from fitmill.loans.data.labels import Target, read_labels
+from fitmill.loans.data.maturity import drop_immature, find_as_of, find_open
 from fitmill.loans.data.schema import Schema
 from fitmill.loans.settings import CleaningSettings, LabelSettings, Role
 
@@ -20,7 +28,9 @@ _READERS: dict[Role, Callable[[RawTable, str], tuple[np.ndarray, np.ndarray]]] =
     "amount": read_number,
     "grade": read_grade,
 }
-_UNTIL_FILTERED = ["has_id", "fingerprint", "level"]
+MOST_NAMED_LABELS = 12
+MOST_COPIES = 12
+"""Up to so many rows that look alike may be copies of one loan. More are loans with little on record."""
 
 
 class PartitionRows(NamedTuple):
@@ -28,7 +38,7 @@ class PartitionRows(NamedTuple):
 
     source: str
     metadata: pd.DataFrame
-    """As that of `Loans`, and also `has_id`, a number of the loan as its `fingerprint`, and its label's
+    """As that of `Loans`, and also a number of the loan as its `fingerprint`, and its label's
     `level`."""
     row_filter: RowFilter
     as_of: float
@@ -54,18 +64,35 @@ def read_partition(
         "time": issued,
         "has_id": has_id,
     }
+    if "weight" in schema.roles:
+        metadata["weight"] = _read_weights(raw, schema.roles["weight"], row_filter)
+    metadata["group"] = identity
+    if "customer" in schema.roles and (column := raw.find([schema.roles["customer"]])):
+        customers = raw.text(column)
+        metadata["group"] = np.where(customers.notna(), hash_texts(customers.fillna("")), identity)
     blank = np.full(len(raw), np.nan, np.float32)
     for role, read in _READERS.items():
         column = raw.find([schema.roles[role]]) if role in schema.roles else None
         metadata[role] = read(raw, column)[0] if column else blank
-    numbers = [item.name for item in schema.features if item.kind == "number"]
+    numbers = schema.numbers
     metadata["fingerprint"] = (
         metadata["amount"] if "amount" in schema.roles or not numbers else features[numbers[0]]
     )
     if levels is not None:
         metadata["level"] = levels
-    as_of = find_as_of(raw, schema.profile, settings.label) if target.is_status else np.nan
+    if settings.label.as_of:
+        as_of = to_month(settings.label.as_of[:7])
+    else:
+        as_of = find_as_of(raw, schema.profile) if target.is_status else np.nan
     return features, PartitionRows(raw.source, pd.DataFrame(metadata, copy=False), row_filter, as_of)
+
+
+def _read_weights(raw: RawTable, name: str, row_filter: RowFilter) -> np.ndarray:
+    column = raw.require(name, "columns.weight")
+    weights = read_number(raw, column)[0]
+    row_filter.reject(~(weights >= 0), f"{column} is not a weight of 0 or more", show_rows(raw, [column]))
+    row_filter.drop(weights == 0, "a weight of 0")
+    return weights
 
 
 def identify(raw: RawTable, schema: Schema, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -74,11 +101,16 @@ def identify(raw: RawTable, schema: Schema, features: pd.DataFrame) -> tuple[np.
     ids = raw.text(name) if name else pd.Series(index=features.index, dtype="str")
     has_id, identity = ids.notna().to_numpy(), np.zeros(len(raw), np.uint64)
     identity[has_id] = hash_texts(ids[has_id])
-    for _, column in () if has_id.all() else features.items():
-        # Blanks add nothing, so a loan keeps its identity when a file gains an empty column.
-        hashed = mix(identity, pd.util.hash_pandas_object(column, index=False).to_numpy())
-        identity = np.where(~has_id & column.notna().to_numpy(), hashed, identity)
-    return identity, has_id
+    return (identity if has_id.all() else np.where(has_id, identity, hash_features(features))), has_id
+
+
+def hash_features(features: pd.DataFrame) -> np.ndarray:
+    """Blanks add nothing, so a loan keeps its hash when a file gains an empty column."""
+    hashes = np.zeros(len(features), np.uint64)
+    for _, column in features.items():
+        hashed = mix(hashes, pd.util.hash_pandas_object(column, index=False).to_numpy())
+        hashes = np.where(column.notna().to_numpy(), hashed, hashes)
+    return hashes
 
 
 def filter_loans(
@@ -114,10 +146,19 @@ def filter_loans(
             f"The test file {whole[-1].source} has {tested.kept:,} usable loans{tested.mention_dropped()}."
         )
         audit.rejected += tested.rejected
-    kept = (
-        file.metadata.drop(columns=_UNTIL_FILTERED, errors="ignore")[file.row_filter.keep] for file in whole
-    )
-    return pd.concat(kept, ignore_index=True), audit
+    kept = (file.metadata.drop(columns="level", errors="ignore")[file.row_filter.keep] for file in whole)
+    metadata = pd.concat(kept, ignore_index=True)
+    return metadata.assign(group=_part_look_alikes(metadata)).drop(columns="fingerprint"), audit
+
+
+def _part_look_alikes(metadata: pd.DataFrame) -> np.ndarray:
+    """The groups, with one of its own for each loan that has no id, no customer and many look-alikes."""
+    groups = metadata["group"].to_numpy().copy()
+    nameless = metadata["group"][~metadata["has_id"] & (metadata["group"] == metadata["identity"])]
+    alike = nameless.groupby(nameless)
+    copies = alike.cumcount()[alike.transform("size") > MOST_COPIES]
+    groups[copies.index] = mix(groups[copies.index], copies.to_numpy())
+    return groups
 
 
 def _join(partitions: Sequence[PartitionRows], first_number: int, is_test: bool) -> PartitionRows:
@@ -188,8 +229,13 @@ def _drop_unlabelled(file: PartitionRows, schema: Schema, target: Target, label:
             metadata["level"].cat.categories.str.startswith(schema.profile.outside_policy), False
         )
         row_filter.drop(outside[metadata["level"].cat.codes] & unlabelled, "outside the credit policy")
-        if label.matured_only:
-            drop_immature(metadata, file.as_of, file.source, row_filter)
+    if label.matured_only and target.task == "binary":
+        is_open = unlabelled if target.is_status else find_open(metadata)
+        if target.is_status or label.as_of or is_open.any():
+            drop_immature(metadata, is_open, file.as_of, file.source, row_filter)
+    if "level" in metadata and (others := metadata["level"][unlabelled].nunique()) > MOST_NAMED_LABELS:
+        row_filter.drop(unlabelled & metadata["level"].notna().to_numpy(), f"{others:,} other labels")
+        unlabelled = unlabelled & row_filter.keep
     for level in metadata["level"][unlabelled].dropna().unique() if "level" in metadata else ():
         row_filter.drop(
             (metadata["level"] == level).to_numpy(),

@@ -1,5 +1,7 @@
-"""What happened to each loan, and whether it is too early to say."""
+"""What happened to each loan."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,18 +10,22 @@ import pandas as pd
 from fitmill.core import limits
 from fitmill.core.audit import RowFilter, show_rows
 from fitmill.core.errors import InputError, name_some
+from fitmill.core.numbers import is_number
 from fitmill.core.raw import RawTable
 from fitmill.core.settings import Settings
 from fitmill.core.text import loosen, normalize_name
 from fitmill.loans.boosting.parameters import Task
-from fitmill.loans.data.features import name_month, read_category, read_months, read_number, to_month
-from fitmill.loans.data.profiles import Profile
+from fitmill.loans.data.features import read_category, read_number
+from fitmill.loans.data.names import true_means_bad
 from fitmill.loans.data.schema import Schema
 from fitmill.loans.settings import LabelSettings
 
 _BAD_WORDS = frozenset({"1", "true", "bad", "default", "defaulted", "charged off", "written off"})
-OPEN_SHARE = 0.1
-"""Without an as-of date, a month's loans are immature while more than this share of them is open."""
+_BOUND = re.compile(r"(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)")
+_COMPARISONS = {">=": np.greater_equal, "<=": np.less_equal, ">": np.greater, "<": np.less}
+_OPPOSITES = {">=": "<", "<=": ">", ">": "<=", "<": ">="}
+MOSTLY = 0.6
+"""A yes that more than this share of loans have may well mean a good loan."""
 
 
 class Target(Settings):
@@ -53,10 +59,12 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
     column, profile = schema.roles["label"], schema.profile
     if task in ("regression", "count"):
         return Target(column=column, task=task)
-    found: set[str] = set()
+    counts = Counter[str]()
     for raw in files:
-        found.update(read_category(raw, raw.require(column, "label.column")).categories)
-    levels = sorted(set(_levels(list(found))))
+        tally = read_category(raw, raw.require(column, "label.column")).value_counts()
+        for level, count in zip(_levels(list(tally.index)), tally, strict=True):
+            counts[level] += count
+    levels = sorted(counts)
     place = f"{raw.source}: the label {column} holds {name_some(levels, 8) or 'nothing'}"
     if task == "multiclass":
         if len(levels) > limits.CLASSES:
@@ -69,22 +77,43 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
         bad = bad or list(profile.bad)
         good = good or [status for status in profile.good if status not in bad]
         return Target(column=column, task=task, bad=bad, good=good, is_status=True)
+    if bounds := [bound for text in bad if text not in levels and (bound := _BOUND.fullmatch(text))]:
+        if len(bounds) > 1 or not any(map(is_number, levels)):
+            raise InputError(f"{place}. label.bad takes one bound, and only for a column of numbers.")
+        return Target(
+            column=column, task=task, bad=bad, good=good or [_OPPOSITES[bounds[0][1]] + bounds[0][2]]
+        )
     if bad and not set(bad) & set(levels):
         raise InputError(f"{place}, and label.bad names none of these.")
+    if not bad and len(levels) == 2 and set(good) < set(levels) and good:
+        bad = [level for level in levels if level not in good]
+    if not bad and levels in (["0", "1"], ["false", "true"]):
+        _confirm_yes_is_bad(raw.source, column, levels, counts[levels[1]] / counts.total())
     bad = bad or [
         level for level in levels if level in _BAD_WORDS and (level != "1" or set(levels) <= {"0", "1"})
     ]
     rest = [level for level in levels if level not in bad]
     if not bad and len(levels) > 1:
         raise InputError(
-            f"{place}. Say which mean a bad loan with --set label.bad=VALUE. To predict a number or several "
-            "classes, set xgboost.objective, for example to reg:squarederror or multi:softprob."
+            f"{place}. Say which mean a bad loan with --set label.bad=VALUE, or a bound such as "
+            "'label.bad=>=90'. To predict a number or several classes, set xgboost.objective, for example "
+            "to reg:squarederror or multi:softprob."
         )
     if not good and len(rest) > 1:
         raise InputError(
             f"{place}. Say which mean a good loan with --set 'label.good=[...]'; the others are dropped."
         )
     return Target(column=column, task=task, bad=bad, good=good or rest)
+
+
+def _confirm_yes_is_bad(source: str, column: str, levels: Sequence[str], share: float) -> None:
+    by_name = true_means_bad(column)
+    if by_name is False or (by_name is None and share > MOSTLY):
+        no, yes = levels
+        raise InputError(
+            f"{source}: the label {column} is {yes} for {share:.0%} of the loans. Is {yes} a good loan? Add "
+            f"--set label.bad={no} if so, else label.bad={yes}."
+        )
 
 
 def read_labels(
@@ -106,34 +135,8 @@ def read_labels(
         | {name: at for at, name in enumerate(target.classes)}
     )
     by_level = [numbers.get(level, np.nan) for level in _levels(category.categories)]
-    return np.array([*by_level, np.nan], np.float32)[category.codes], category
-
-
-def find_as_of(raw: RawTable, profile: Profile, settings: LabelSettings) -> float:
-    """The month in which the file was made, or NaN. A few mistyped dates do not move it."""
-    if settings.as_of:
-        return to_month(settings.as_of[:7])
-    months = np.concatenate([read_months(raw, name)[0] for name in profile.last_seen])
-    months = np.sort(months[months <= to_month("today") + 1])
-    return float(months[-1 - len(months) // 2000]) if len(months) else np.nan
-
-
-def drop_immature(metadata: pd.DataFrame, as_of: float, source: str, row_filter: RowFilter) -> None:
-    """Leave out loans whose term has not ended: those of them that have finished are not typical."""
-    ends = (metadata["time"] + metadata["term"]).to_numpy()
-    if np.isnan(as_of):
-        cohorts = metadata[row_filter.keep].groupby(["time", "term"], dropna=False)["label"]
-        immature = np.zeros(len(metadata), bool)
-        immature[row_filter.keep] = cohorts.transform("count") < (1 - OPEN_SHARE) * cohorts.transform("size")
-        row_filter.audit.notes.append(
-            f"{source} has no as-of date, so a month's loans count as immature while over {OPEN_SHARE:.0%} "
-            "of them are open. That misses them if open loans were removed: then add --set "
-            "label.as_of=YYYY-MM."
-        )
-    else:
-        immature = ends > as_of
-        row_filter.audit.notes.append(f"{source} is as of {name_month(as_of)}.")
-    if len(taken := row_filter.drop(immature, "immature")):
-        terms = metadata["term"].iloc[taken].value_counts().sort_index()
-        by_term = ", ".join(f"{count:,} of {term:g} months" for term, count in terms.items())
-        row_filter.audit.notes.append(f"Immature, because their term had not ended: {by_term or len(taken)}.")
+    labels = np.array([*by_level, np.nan], np.float32)[category.codes]
+    for text, label in numbers.items():
+        if target.task == "binary" and (bound := _BOUND.fullmatch(text)):
+            labels[_COMPARISONS[bound[1]](raw.numbers(name)[0], float(bound[2]))] = label
+    return labels, category

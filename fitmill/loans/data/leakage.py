@@ -1,17 +1,19 @@
-"""Stop at a column that gives the label away."""
+"""Stop at columns that give the label away."""
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.errors import InputError
+from fitmill.core.errors import InputError, name_some
+from fitmill.core.metrics import Metrics
 from fitmill.core.parallel import map_threads
 from fitmill.core.split import Window
 from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.parameters import Task
 from fitmill.loans.data.encoder import Encoder
-from fitmill.loans.data.loans import Loans
+from fitmill.loans.data.loans import Loans, Rows
 
 SAMPLE_ROWS = 100_000
 PURITY = 0.98
@@ -20,36 +22,79 @@ CHANCE = 1e-6
 EXPLAINED = 0.8
 """The share of a two-class label's variance that one honest column never explains."""
 EXPLAINED_OTHERWISE = 0.97
+RARE_SHARE = 0.05
+"""Of the bad loans."""
+HIGH_AUC, NEAR_PERFECT_AUC = 0.85, 0.99
+FEWEST_LOANS = 15
+"""Of each class. On fewer, an honest model may be perfect by luck."""
+STRONGEST = 6
 
 
 def fit_screened_encoder(loans: Loans, window: Window, allowed: Sequence[str]) -> Encoder:
     """The encoder of the training rows, once no column has been found to give the label away."""
     encoder = Encoder.fit(loans.select(window.train).sample().features())
-    check_for_leakage(loans.select(window.known), encoder.names, allowed)
+    check_for_leakage(loans.without_test_file(), allowed)
     return encoder
 
 
-def check_for_leakage(loans: Loans, features: Collection[str], allowed: Sequence[str]) -> None:
-    """Screen each column alone. Columns that leak only together get past it."""
+def check_for_leakage(loans: Loans, allowed: Sequence[str]) -> None:
+    """Screen each column alone."""
     if loans.leaky:
         return
     loans = loans.sample()
     loans = loans.select(np.s_[:: -(-len(loans) // SAMPLE_ROWS)])
     exempt = set(map(normalize_name, allowed))
-    names = [
-        each.name
+    columns = {
+        each.name: each.columns[0]
         for each in loans.schema.features
-        if each.name in features and each.kind != "ratio" and normalize_name(each.name) not in exempt
-    ]
+        if each.kind != "ratio" and normalize_name(each.columns[0]) not in exempt
+    }
+    names = list(columns)
     table, labels, task = loans.features(names), loans.labels, loans.target.task
     findings = map_threads(lambda name: _screen(table[name], labels, task), names)
-    if found := {name: finding for name, finding in zip(names, findings, strict=True) if finding}:
+    if found := {columns[name]: finding for name, finding in zip(names, findings, strict=True) if finding}:
         listed = ", ".join(f'"{name}"' for name in found)
         raise InputError(
             " ".join(f"The column {name} gives the label away: {finding}." for name, finding in found.items())
             + f" If it is filled in after the application, add --set 'columns.exclude=[{listed}]'. "
             f"If it really is known then, add --set 'columns.include=[{listed}]'."
         )
+
+
+def check_for_joint_leakage(
+    loans: Loans, rows: Rows, validation: Metrics, gains: pd.Series, allowed: Sequence[str]
+) -> None:
+    """Stop at a near-perfect validation score. `gains` are the booster's by feature, from the largest down.
+
+    Trees follow a ratio only roughly, so under a merely high score the strongest pairs are divided out.
+    """
+    if (
+        loans.leaky
+        or validation.get("auc_low", 0) < HIGH_AUC
+        or min(np.bincount(rows.labels == 1, minlength=2)) < FEWEST_LOANS
+    ):
+        return
+    made_of = {each.name: each.columns for each in loans.schema.features}
+    exempt = set(map(normalize_name, allowed))
+
+    def refuse(features: Iterable[str], finding: str) -> None:
+        columns = list(dict.fromkeys(column for name in features for column in made_of[name]))
+        if exempt.isdisjoint(map(normalize_name, columns)):
+            raise InputError(
+                f"The columns {name_some(columns, 8)} give the label away together: {finding}. Name the one "
+                "that is filled in after the application with --set columns.exclude=NAME. If all really are "
+                "known then, name one with --set columns.include=NAME."
+            )
+
+    numbers = [name for name in gains.index[:STRONGEST] if name in loans.schema.numbers]
+    for above, below in itertools.combinations(numbers, 2):
+        ratio = rows.coded[above] / rows.coded[below].where(rows.coded[below] != 0)
+        if (share := _explain(ratio, rows.labels, "binary")) > EXPLAINED:
+            refuse([above, below], f"their ratio explains {share:.0%} of the label's variance")
+            return
+    if validation["auc"] >= NEAR_PERFECT_AUC:
+        carriers = gains.index[: 1 + np.searchsorted(gains.cumsum(), 0.9 * gains.sum())]
+        refuse(carriers, f"the validation AUC is {validation['auc']:.3f}")
 
 
 def _screen(column: pd.Series, labels: np.ndarray, task: Task) -> str | None:
@@ -63,17 +108,35 @@ def _screen(column: pd.Series, labels: np.ndarray, task: Task) -> str | None:
         groups["not its commonest value"] = np.arange(len(levels)) != counts.argmax()
         tallies = [(where, counts[rows].sum(), bad[rows].sum()) for where, rows in groups.items()]
         if column.dtype == "category":
-            tallies += zip(map(repr, levels), counts, bad, strict=True)
+            kept = ~_find_worst_grades(counts, bad)
+            tallies += zip(map(repr, levels[kept]), counts[kept], bad[kept], strict=True)
         for where, size, size_bad in tallies:
             if finding := _purity(where, int(size), int(size_bad), len(labels), int(labels.sum())):
                 return finding
-    bins = codes if column.dtype == "category" else _bins(codes, counts, pd.isna(levels))
-    share = _explained_share(
-        bins, pd.get_dummies(labels).to_numpy(float) if task == "multiclass" else labels[:, None]
-    )
-    if share > (EXPLAINED if task == "binary" else EXPLAINED_OTHERWISE):
+    if (share := _explain_codes(codes, levels, labels, task)) > (
+        EXPLAINED if task == "binary" else EXPLAINED_OTHERWISE
+    ):
         return f"alone it explains {share:.0%} of the label's variance"
     return None
+
+
+def _find_worst_grades(counts: np.ndarray, bad: np.ndarray) -> np.ndarray:
+    """Rare levels that end a slope of risk. A leak's level stands alone above the others."""
+    rates, rate = bad / counts, bad.sum() / counts.sum()
+    is_between = (rates < PURITY) & (bad - counts * min(2 * rate, (1 + rate) / 2) > np.sqrt(bad))
+    return (bad < RARE_SHARE * bad.sum()) & is_between.any()
+
+
+def _explain(numbers: pd.Series, labels: np.ndarray, task: Task) -> float:
+    codes, levels = pd.factorize(numbers, sort=True, use_na_sentinel=False)
+    return _explain_codes(codes, levels, labels, task)
+
+
+def _explain_codes(codes: np.ndarray, levels: pd.Index, labels: np.ndarray, task: Task) -> float:
+    bins = codes if levels.dtype == "category" else _bins(codes, np.bincount(codes), pd.isna(levels))
+    return _explained_share(
+        bins, pd.get_dummies(labels).to_numpy(float) if task == "multiclass" else labels[:, None]
+    )
 
 
 def _purity(where: str, size: int, size_bad: int, rows: int, rows_bad: int) -> str | None:

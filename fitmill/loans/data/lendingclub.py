@@ -48,7 +48,7 @@ NUMBERS = _names("""
 AT_APPLICATION = (
     dict.fromkeys(CATEGORIES, "category")
     | dict.fromkeys(NUMBERS, "number")
-    | {"term": "duration", "emp_length": "duration", "grade": "grade", "sub_grade": "grade"}
+    | {"term": "duration", "emp_length": "years", "grade": "grade", "sub_grade": "grade"}
     | {"earliest_cr_line": "history", "sec_app_earliest_cr_line": "history"}
 )
 """The allow-list, with how each column is read."""

@@ -1,6 +1,6 @@
 """Clean loans: a few bytes about each in memory, and their features in one partition or many."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,8 +27,21 @@ class Rows(NamedTuple):
 
     coded: pd.DataFrame
     labels: np.ndarray
+    weights: np.ndarray | None = None
     population: "Loans | None" = None
     """The loans that these are a sample of, where Dask's workers boost on all of them."""
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(
+            self.coded.iloc[rows], self.labels[rows], None if self.weights is None else self.weights[rows]
+        )
+
+    def typical(self, most: int) -> pd.DataFrame:
+        """Evenly spaced rows that stand for all: with weights, each comes up in proportion to its own."""
+        if self.weights is None:
+            return self.coded.iloc[:: -(-len(self.coded) // most)]
+        ends, count = np.cumsum(self.weights, dtype=float), min(most, 10 * len(self.weights))
+        return self.coded.iloc[np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)]
 
 
 @dataclass(frozen=True)
@@ -37,8 +50,9 @@ class Loans:
     target: Target
     leaky: bool
     metadata: pd.DataFrame
-    """A row per loan: `label`, `identity`, its `partition` and its `row` there, `given_test`, and a column
-    for each of the roles `time`, `amount`, `term` and `grade`."""
+    """A row per loan: `label`, `identity`, `has_id`, its `partition` and its `row` there, `given_test`,
+    the `group` that a random split keeps whole, and a column for each of the roles `time`, `amount`,
+    `term` and `grade`, and for `weight` if there is one."""
     partitions: Sequence[Partition]
     sample_share: float | None = None
     """The share of them that one process takes in a partitioned run. None in any other."""
@@ -54,17 +68,33 @@ class Loans:
     def identities(self) -> np.ndarray:
         return self.metadata["identity"].to_numpy()
 
+    @property
+    def has_ids(self) -> bool:
+        return bool(self.metadata["has_id"].all())
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.metadata["group"].to_numpy()
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.metadata["weight"].to_numpy() if "weight" in self.metadata else None
+
     def select(self, rows: np.ndarray | slice) -> Self:
         return replace(self, metadata=self.metadata.iloc[rows].reset_index(drop=True))
+
+    def by_partition(self) -> Iterator[Self]:
+        for _, rows in self.metadata.groupby("partition"):
+            yield replace(self, metadata=rows.reset_index(drop=True))
 
     def without_test_file(self) -> Self:
         return self.select(~self.metadata["given_test"].to_numpy())
 
     def sample(self) -> Self:
-        """Those that this process works on. A loan is in or out by its identity, in any selection."""
+        """Those that this process works on. A loan is in or out by its group, in any selection."""
         if self.sample_share is None:
             return self
-        drawn = mix(self.identities, 2**40) * 2.0**-64 <= self.sample_share
+        drawn = mix(self.groups, 2**40) * 2.0**-64 <= self.sample_share
         return replace(self.select(drawn), sample_share=None)
 
     def features(self, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -81,7 +111,9 @@ class Loans:
 
     def encode(self, encoder: Encoder) -> Rows:
         sample = self.sample()
-        return self.stood_for_by(Rows(encoder.code(sample.features(encoder.names)), sample.labels))
+        return self.stood_for_by(
+            Rows(encoder.code(sample.features(encoder.names)), sample.labels, sample.weights)
+        )
 
     def stood_for_by(self, sample: Rows) -> Rows:
         return sample if self.sample_share is None else sample._replace(population=self)
@@ -114,8 +146,8 @@ def _join(feature: Feature, taken: Sequence[tuple[pd.DataFrame, int]]) -> pd.Cat
     ]
     if len(columns) < 2:
         column = columns[0] if columns else blank_feature(feature, 0)
-        return column if feature.kind == "category" else np.asarray(column)
-    if feature.kind == "category":
+        return column if feature.has_levels else np.asarray(column)
+    if feature.has_levels:
         return pd.api.types.union_categoricals(
             [each.rename_categories(each.categories.astype("str")) for each in columns]
         )

@@ -18,7 +18,7 @@ def split_loans(loans: Loans, settings: LoansSplit, seed: int) -> Iterator[Windo
     """Out of time where the issue dates allow. The loans of a test file are the only test rows."""
     given = loans.metadata["given_test"].to_numpy()
     shares = settings.without_test() if given.any() else settings
-    for window in split_rows(loans.identities, _times_to_split_by(loans, settings), shares, seed):
+    for window in split_rows(loans.groups, _times_to_split_by(loans, settings), shares, seed):
         window = Window(window.train & ~given, window.validation & ~given, window.test | given, window.as_of)
         labels = loans.labels[window.train]
         if not len(labels) or np.ptp(labels) == 0:
@@ -27,7 +27,7 @@ def split_loans(loans: Loans, settings: LoansSplit, seed: int) -> Iterator[Windo
                 "needed."
             )
         if loans.target.task == "binary" and len(np.unique(loans.labels[window.validation])) == 1:
-            # One class can neither choose nor calibrate.
+            # One class cannot choose.
             window = replace(window, train=window.known, validation=np.zeros_like(given))
         yield window
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import base, calibration, ensemble, linear_model, pipeline, preprocessing
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads, serial_blas, thread_count
@@ -16,14 +17,14 @@ from fitmill.loans.boosting.parameters import Task
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.labels import Target
 from fitmill.loans.data.loans import Rows
-from fitmill.loans.evaluation.metrics import measure
+from fitmill.loans.evaluation.metrics import relative
 
 MOST_ROWS = 100_000
 FOREST_ROWS = 40_000
 _CLASSIFYING = ("binary", "multiclass")
 
 
-def measure_baselines(
+def predict_baselines(
     names: Sequence[str],
     plugins: Mapping[str, Plugin],
     train: Rows,
@@ -32,8 +33,8 @@ def measure_baselines(
     encoder: Encoder,
     target: Target,
     seed: int,
-) -> tuple[dict[str, dict[str, float]], list[str]]:
-    """Each baseline's metrics on the test rows, and notes. `grades` are the two sets' sub-grades."""
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Each baseline's predictions for the test rows, and notes. `grades` are the two sets' sub-grades."""
     has_grades = target.task == "binary" and not np.isnan(grades[0]).all()
     names = [
         name for name in dict.fromkeys(names) if len(test.labels) and (has_grades or name != "sub_grade")
@@ -49,16 +50,23 @@ def measure_baselines(
         for name in names
     }
 
-    def design(by_grade: bool, side: int, rows: slice) -> np.ndarray:
+    def design(by_grade: bool, side: int, rows: slice | np.ndarray) -> np.ndarray:
         if by_grade:
             return np.nan_to_num(grades[side][rows], nan=usual_grade)[:, None] / 10
         return encoder.expand((train, test)[side].coded.iloc[rows], linear=True)
 
     def fit(name: str) -> None:
-        sample = np.s_[:: strides[name]]
+        sample: np.ndarray = np.arange(0, len(train.labels), strides[name])
+        weighted = {}
+        if train.weights is not None:
+            weights = relative(train.weights[sample], len(sample))
+            if has_fit_parameter(estimators[name], "sample_weight"):
+                weighted["sample_weight"] = weights
+            else:
+                sample = np.random.default_rng(seed).choice(sample, len(sample), p=weights / weights.sum())
         labels = train.labels[sample].astype(int) if target.task in _CLASSIFYING else train.labels[sample]
         try:
-            estimators[name].fit(design(name == "sub_grade", 0, sample), labels)
+            estimators[name].fit(design(name == "sub_grade", 0, sample), labels, **weighted)
         except (ValueError, TypeError) as error:
             raise InputError(f"The baseline {name} cannot be fitted on these loans: {error}") from error
         if name == "forest":  # The batches of predictions share the cores among themselves.
@@ -73,17 +81,17 @@ def measure_baselines(
     with warnings.catch_warnings(action="ignore"), serial_blas():
         map_threads(fit, names)
         pieces = map_threads(predict, batches(len(test.labels), min(batch_rows(encoder), 2**14)))
-    metrics, notes = {}, []
+    predicted, notes = {}, []
     for name, *parts in zip(names, *pieces, strict=True):
         predictions = np.concatenate(parts, dtype=float)
         if not np.isfinite(predictions).all():
             notes.append(f"The {name} baseline is left out: its predictions are not finite.")
             continue
         shown = "linear" if name == "logistic" and target.task not in _CLASSIFYING else name
-        metrics[shown] = measure(predictions, test.labels, target.task)
+        predicted[shown] = predictions
         if strides[name] > 1:
             notes.append(f"The {name} baseline is fitted on one training row in {strides[name]}.")
-    return metrics, notes
+    return predicted, notes
 
 
 def as_baseline(path: str, named: Any, task: Task, seed: int) -> Any:

@@ -10,85 +10,97 @@ from fitmill.loans.evaluation.metrics import measure, tally
 def build_tables(
     predictions: np.ndarray, metadata: pd.DataFrame, target: Target, loss_given_default: float
 ) -> dict[str, pd.DataFrame]:
+    """`loans` counts rows. Every rate and share is by weight."""
     labels = metadata["label"].to_numpy(float)
     if not len(labels):
         return {}
+    weights = metadata["weight"].to_numpy(float) if "weight" in metadata else np.ones(len(labels))
     years = (1970 + metadata["time"] // 12).to_numpy()
     quarters = years * 10 + metadata["time"].to_numpy() % 12 // 3 + 1
     tables = {
-        "vintages": _by_group("vintage", quarters, predictions, labels, target),
-        "terms": _by_group("term", metadata["term"].to_numpy(), predictions, labels, target),
+        "vintages": _by_group("vintage", quarters, predictions, labels, weights, target),
+        "terms": _by_group("term", metadata["term"].to_numpy(), predictions, labels, weights, target),
     }
     if target.task == "multiclass":
         size = len(target.classes)
-        counts = np.bincount(labels.astype(int) * size + predictions.argmax(axis=1), minlength=size**2)
+        counts = np.bincount(labels.astype(int) * size + predictions.argmax(axis=1), weights, size**2)
         confusion = pd.DataFrame(
             counts.reshape(size, size), pd.Index(target.classes, name="actual"), target.classes
         )
-        tables["confusion"] = confusion.add_prefix("as ").reset_index()
+        tables["confusion"] = confusion.round().astype(int).add_prefix("as ").reset_index()
     else:
-        tables["deciles"] = _deciles(predictions, labels, target.task == "binary")
+        tables["deciles"] = _deciles(predictions, labels, weights, target.task == "binary")
     if target.task == "binary":
-        tables["roc"] = _roc(predictions, labels)
-        tables["cutoffs"] = _cutoffs(
-            predictions, labels, metadata["amount"].to_numpy(float), loss_given_default
-        )
+        tables["roc"] = _roc(predictions, labels, weights)
+        amounts = metadata["amount"].to_numpy(float)
+        tables["cutoffs"] = _cutoffs(predictions, labels, weights, amounts, loss_given_default)
     return {name: table for name, table in tables.items() if len(table)}
 
 
 def _by_group(
-    name: str, keys: np.ndarray, predictions: np.ndarray, labels: np.ndarray, target: Target
+    name: str,
+    keys: np.ndarray,
+    predictions: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    target: Target,
 ) -> pd.DataFrame:
     shown = (
         ("auc", "auc_low", "auc_high", "mean_probability", "bad_rate") if target.task == "binary" else None
     )
     rows = []
     for key in np.unique(keys[~np.isnan(keys)]):
-        metrics = measure(predictions[keys == key], labels[keys == key], target.task)
+        own = keys == key
+        metrics = measure(predictions[own], labels[own], target.task, weights[own])
         group = f"{key // 10:.0f} Q{key % 10:.0f}" if name == "vintage" else f"{key:g} months"
         rows.append(
-            {name: group, "loans": int((keys == key).sum())}
+            {name: group, "loans": int(own.sum())}
             | {metric: metrics.get(metric, np.nan) for metric in shown or metrics}
         )
     return pd.DataFrame(rows)
 
 
-def _deciles(predictions: np.ndarray, labels: np.ndarray, binary: bool) -> pd.DataFrame:
+def _deciles(predictions: np.ndarray, labels: np.ndarray, weights: np.ndarray, binary: bool) -> pd.DataFrame:
     """Decile 1 has the highest predictions."""
-    groups = [rows for rows in np.array_split(np.argsort(-predictions, kind="stable"), 10) if len(rows)]
-    table = pd.DataFrame(
-        [
-            (number, len(rows), predictions[rows].mean(), labels[rows].mean())
-            for number, rows in enumerate(groups, 1)
-        ],
-        columns=["decile", "loans", "predicted", "actual"],
+    order, deciles = np.argsort(-predictions, kind="stable"), np.empty(len(labels), int)
+    deciles[order] = 1 + 10 * (np.cumsum(weights[order]) - weights[order] / 2) // weights.sum()
+    loans = pd.DataFrame(
+        {"loans": 1, "weight": weights, "predicted": weights * predictions, "actual": weights * labels}
     )
+    sums = loans.groupby(pd.Series(deciles, name="decile")).sum()
+    table = sums[["loans"]].join(sums[["predicted", "actual"]].div(sums["weight"], axis=0))
     if binary and labels.any():
-        table["lift"] = table["actual"] / labels.mean()
-        table["bad_caught"] = (table["actual"] * table["loans"]).cumsum() / labels.sum()
-    return table
+        table["lift"] = table["actual"] / np.average(labels, weights=weights)
+        table["bad_caught"] = sums["actual"].cumsum() / sums["actual"].sum()
+    return table.reset_index()
 
 
-def _roc(predictions: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
+def _roc(predictions: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
     if labels.min() == labels.max():
         return pd.DataFrame()
     good, bad = (
-        np.append(0, np.cumsum(counts[::-1])) / counts.sum() for counts in tally(predictions, labels)
+        np.append(0, np.cumsum(counts[::-1])) / counts.sum()
+        for counts in tally(predictions, labels, weights)[:2]
     )
     points = np.unique(np.linspace(0, len(good) - 1, 101).astype(int))
     return pd.DataFrame({"good_refused": good[points], "bad_refused": bad[points]})
 
 
 def _cutoffs(
-    predictions: np.ndarray, labels: np.ndarray, amounts: np.ndarray, loss_given_default: float
+    predictions: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    amounts: np.ndarray,
+    loss_given_default: float,
 ) -> pd.DataFrame:
     """What approving every loan up to each cut-off would have given. Without amounts, loans weigh alike."""
-    amounts = (
-        np.ones(len(labels)) if np.isnan(amounts).all() else np.nan_to_num(amounts, nan=np.nanmean(amounts))
-    )
+    lent = weights * (1 if np.isnan(amounts).all() else np.nan_to_num(amounts, nan=np.nanmean(amounts)))
     rows = []
-    for cutoff in np.unique(np.quantile(predictions, np.arange(1, 11) / 10)):
+    for cutoff in np.unique(
+        np.quantile(predictions, np.arange(1, 11) / 10, weights=weights, method="inverted_cdf")
+    ):
         approved = predictions <= cutoff
-        lost = loss_given_default * (amounts * labels)[approved].sum() / (amounts[approved].sum() or 1)
-        rows.append((cutoff, approved.mean(), labels[approved].mean(), lost))
+        lost = loss_given_default * (lent * labels)[approved].sum() / (lent[approved].sum() or 1)
+        bad_rate = np.average(labels[approved], weights=weights[approved])
+        rows.append((cutoff, np.average(approved, weights=weights), bad_rate, lost))
     return pd.DataFrame(rows, columns=["cutoff", "approval_rate", "bad_rate", "loss_rate"])

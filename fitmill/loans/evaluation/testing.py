@@ -1,28 +1,26 @@
-"""The winner beside the baselines, and beside the champion, on the same test rows."""
+"""The winner beside the baselines, on the same test rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.errors import InputError, name_some
+from fitmill.core.errors import name_some
 from fitmill.core.plugins import Plugin
-from fitmill.core.promotion import Comparison, find_unseen
-from fitmill.core.raw import RawTable
 from fitmill.core.results import Evaluation
 from fitmill.core.split import Window
 from fitmill.loans.boosting.reasons import measure_importance
 from fitmill.loans.data.loans import Loans, Rows
 from fitmill.loans.evaluation.metrics import (
     HEADLINE_METRICS,
-    LOSS_NAMES,
+    differ_beyond_chance,
     measure,
     predict_base_rate,
     row_losses,
 )
+from fitmill.loans.evaluation.outcomes import record_outcomes
 from fitmill.loans.evaluation.tables import build_tables
 from fitmill.loans.model import LoanModel
-from fitmill.loans.scoring import predict_and_identify
 from fitmill.loans.selection import Recipe
 from fitmill.storage.models import Evaluated, Twin
 
@@ -42,36 +40,48 @@ def evaluate(
     model, train, trained = recipe.fit_for_test(loans, window, grid_booster)
     target, encoder, tested = loans.target, model.card.encoder, loans.select(window.test).sample()
     test = tested.encode(encoder)
-    importance = measure_importance(model, train.coded)
+    importance = measure_importance(model, train)
     importance["after_issue"] = importance["column"].isin(loans.schema.profile.after_issue)
     predictions = model.predict_coded(test.coded)
     notes = _expose_leak(model, test, importance)
-    scores: dict[str, dict[str, float]] = {}
+    if shares := model.card.shares:
+        notes.append(
+            f"The tested blend is {', '.join(f'{share:.0%} {name}' for name, share in shares.items())}."
+        )
+    others: dict[str, np.ndarray] = {}
     if baselines:
-        from fitmill.loans.evaluation.baselines import (
-            measure_baselines,
-        )  # It imports scikit-learn's ensembles.
+        from fitmill.loans.evaluation.baselines import predict_baselines  # scikit-learn's ensembles are slow.
 
         grades = trained.sample().metadata["grade"].to_numpy(), tested.metadata["grade"].to_numpy()
-        scores, more = measure_baselines(baselines, plugins, train, test, grades, encoder, target, seed)
+        others, more = predict_baselines(baselines, plugins, train, test, grades, encoder, target, seed)
         notes += more
+    truth = test.labels, target.task, test.weights
     evaluation = Evaluation(
         winner=recipe.winner,
-        metrics=measure(predictions, test.labels, target.task),
-        baselines=scores,
+        metrics=measure(predictions, *truth),
+        baselines={name: measure(other, *truth) for name, other in others.items()},
+        within_chance=[
+            name for name, other in others.items() if not differ_beyond_chance(predictions, other, *truth)
+        ],
         headline_metric=HEADLINE_METRICS[target.task],
         train_rows=len(train.labels),
         test_rows=len(tested),
         notes=notes,
-        device=recipe.trial.parameters["device"],
+        device=recipe.members[0].parameters["device"],
         leaky=model.card.leaky,
     )
-    plain = predict_base_rate(train.labels, len(tested), target.task, len(target.classes))
+    plain = predict_base_rate(train.labels, train.weights, len(tested), target.task, len(target.classes))
+    own = ~loans.metadata["given_test"].to_numpy()
+    record = {
+        "outcomes": record_outcomes(loans.select(own), window.known[own], importance),
+        "importance": importance,
+    }
     return Evaluated(
         evaluation,
-        Twin(model, np.sort(loans.identities[window.known])),
+        Twin(model, np.sort(loans.identities[window.known]), record),
         losses=row_losses(predictions, test.labels, target.task),
         plain_losses=row_losses(plain, test.labels, target.task),
+        weights=test.weights,
         tables=build_tables(predictions, tested.metadata, target, loss_given_default)
         | {"importance": importance},
     )
@@ -94,21 +104,3 @@ def _expose_leak(model: LoanModel, test: Rows, importance: pd.DataFrame) -> list
             f"{honest['auc']:.3f} and its error {honest['error']:.1%}."
         )
     return [note]
-
-
-def compare(
-    test: Loans, losses: np.ndarray, champion: Twin, partitions: Sequence[Callable[[], RawTable]]
-) -> list[Comparison]:
-    """The challenger has these `losses` on the test loans. The champion reads them its own way."""
-    model, task = champion.model, test.target.task
-    assert isinstance(model, LoanModel)
-    if not model.card.target.agrees_with(test.target):
-        raise InputError("the two predict different labels")
-    answers = [
-        predict_and_identify(model, partitions[number]().take(rows.to_numpy()))
-        for number, rows in test.metadata.groupby("partition")["row"]
-    ]
-    predictions, identities = (np.concatenate(column) for column in zip(*answers, strict=True))
-    unseen = find_unseen(identities, champion.seen)
-    champion_losses = row_losses(predictions, test.labels, task)
-    return [Comparison(model.uses[0], LOSS_NAMES[task], losses[unseen], champion_losses[unseen])]
