@@ -24,6 +24,8 @@ class Leaderboard:
     """Best first."""
     metric: str
     notes: list[str] = field(default_factory=list)
+    is_blend: bool = False
+    """Whether the first is a weighted sum of the others, and so wins whatever its score."""
 
     @property
     def winner(self) -> Candidate:

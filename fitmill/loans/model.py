@@ -57,7 +57,6 @@ class LoanModel(Model):
     @classmethod
     def finish(cls, card: Card, booster: xgboost.Booster, rows: Rows) -> Self:
         """Add the bands and the reference for monitoring, from the rows that the booster was trained on."""
-        booster.set_param({"device": "cpu"})  # Wherever it was trained, it scores anywhere.
         sample = rows.typical(REFERENCE_ROWS)
         scores = as_score(cls(card, booster).predict_coded(sample))
         references = {

@@ -89,7 +89,7 @@ def choose(
         trial=len(trials),
         note=f"of the {len(members)} below",
     )
-    board = Leaderboard([blend, *selection.leaderboard.candidates], metric)
+    board = Leaderboard([blend, *selection.leaderboard.candidates], metric, is_blend=True)
     return Selection(board, [*names, BLEND], selection.curves)
 
 
@@ -111,7 +111,7 @@ class Recipe:
     def members(self) -> list[Trial]:
         """The boosters of the model, each with its rounds settled."""
         others = [each for each in self.leaderboard.candidates[1:] if not each.diverged]
-        chosen = sorted(others, key=lambda each: each.trial) if self.winner.name == BLEND else [self.winner]
+        chosen = sorted(others, key=lambda each: each.trial) if self.leaderboard.is_blend else [self.winner]
         return [self.trials[each.trial].stopped_at(each.iterations) for each in chosen]
 
     def fit(self, loans: Loans) -> tuple[LoanModel, Rows]:

@@ -40,9 +40,10 @@ def grid_section(leaderboard: Leaderboard, charts: Mapping[str, str]) -> Section
         if chosen
         else "the lowest objective, as there are no validation rows"
     )
-    return Section(
-        "The grid", [f"The winner is the candidate with {rule}."], leaderboard_table(leaderboard), charts
-    )
+    text = f"The winner is the candidate with {rule}."
+    if leaderboard.is_blend:
+        text = "The model is a weighted sum of the members below. Out-of-fold margins set their shares."
+    return Section("The grid", [text], leaderboard_table(leaderboard), charts)
 
 
 def data_section(audit: RowAudit, title: str = "The data") -> Section:

@@ -30,7 +30,18 @@ def test_protected_names(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["mortgage", "OWN_CAR_AGE", "account_age", "age_of_oldest_account", "coverage", "wage", "trace", "essex"],
+    [
+        "mortgage",
+        "OWN_CAR_AGE",
+        "account_age",
+        "age_of_oldest_account",
+        "coverage",
+        "wage",
+        "trace",
+        "essex",
+        "ageing",
+        "client_agent",
+    ],
 )
 def test_other_names(name):
     assert not find_protected_trait(name)

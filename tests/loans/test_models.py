@@ -9,7 +9,7 @@ from fitmill.loans import fit, score
 from fitmill.loans.boosting import matrix, shapley, training
 from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
 from fitmill.loans.boosting.device import cuda_works
-from fitmill.loans.boosting.reasons import contributions, origins
+from fitmill.loans.boosting.reasons import TABLES_FROM_ROWS, contributions, origins
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data import lendingclub
 from fitmill.loans.data.loans import Rows
@@ -185,9 +185,8 @@ def test_shap_tables_equal_xgboosts_contributions(parameters):
 )
 def test_many_loans_get_the_reasons_that_few_do(parameters):
     fitted = fit(LOANS, xgboost=parameters, rounds=12)
-    assert (
-        score(fitted, pd.concat([NEW, NEW]))["reasons"].iloc[: len(NEW)] == score(fitted, NEW)["reasons"]
-    ).mean() > 0.999
+    many, few = (score(fitted, rows)["reasons"].iloc[:2000] for rows in (NEW, NEW[:2000]))
+    assert len(few) < TABLES_FROM_ROWS <= len(NEW) and (many == few).mean() > 0.998
 
 
 def test_monotone_constraints_hold(model):

@@ -15,7 +15,7 @@ from fitmill.loans.data.loans import Loans, Rows
 FOLDS = 3
 ENOUGH_LOANS = 5000
 """So many held-out loans of the rarer class settle a calibration."""
-SPARE_SHARE = 0.05
+SPARE_SHARE = 0.08
 """A booster does not miss up to this share of its loans."""
 
 

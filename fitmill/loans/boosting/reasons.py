@@ -1,6 +1,8 @@
 """Why a loan got its score: SHAP contributions, summed back to the file's columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -14,8 +16,12 @@ from fitmill.loans.data.loans import Rows
 from fitmill.loans.model import LoanModel
 
 MOST_REASONS = 4
-TABLES_FROM_ROWS = 5000
+TABLES_FROM_ROWS = 2500
+"""numba and the tables cost about as much as XGBoost takes for these rows."""
 CHECKED_ROWS = 32
+
+LookUp = Callable[[np.ndarray], np.ndarray]
+_LOOK_UPS = WeakKeyDictionary[LoanModel, LookUp | None]()
 
 
 def origins(model: LoanModel) -> tuple[list[str], np.ndarray]:
@@ -33,23 +39,24 @@ def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]
     """
     card, (names, positions) = model.card, origins(model)
     summing = np.eye(len(names), dtype=np.float32)[positions]
-    tables = []
-    if len(coded) >= TABLES_FROM_ROWS:
-        # numba and the tables cost about as much as XGBoost takes for these rows.
-        from fitmill.loans.boosting import shapley
-
-        tables = shapley.build_tables(model.booster)
-        # They read XGBoost's private layout, which changes between releases.
-        some = card.encoder.expand(coded.iloc[:CHECKED_ROWS], linear=card.linear)
-        if tables and not np.allclose(
-            shapley.contribute(tables, some, positions), _ask_xgboost(model, some) @ summing, atol=1e-4
-        ):
-            tables = []
+    if len(coded) >= TABLES_FROM_ROWS and model not in _LOOK_UPS:
+        _LOOK_UPS[model] = _tabulate(model, coded.iloc[:CHECKED_ROWS], positions, summing)
+    look_up = _LOOK_UPS[model] if len(coded) >= TABLES_FROM_ROWS else None
     for rows in batches(len(coded), batch_rows(card.encoder) // max(1, len(card.target.classes))):
         matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
-        yield (
-            shapley.contribute(tables, matrix, positions) if tables else _ask_xgboost(model, matrix) @ summing
-        )
+        yield look_up(matrix) if look_up else _ask_xgboost(model, matrix) @ summing
+
+
+def _tabulate(
+    model: LoanModel, some: pd.DataFrame, positions: np.ndarray, summing: np.ndarray
+) -> LookUp | None:
+    """The tables read XGBoost's private layout, which changes between releases, so they are tried first."""
+    from fitmill.loans.boosting import shapley  # It imports numba.
+
+    if not (tables := shapley.build_tables(model.booster)):
+        return None
+    look_up, matrix = partial(shapley.contribute, tables, groups=positions), model.card.encoder.expand(some)
+    return look_up if np.allclose(look_up(matrix), _ask_xgboost(model, matrix) @ summing, atol=1e-4) else None
 
 
 def _ask_xgboost(model: LoanModel, matrix: np.ndarray) -> np.ndarray:

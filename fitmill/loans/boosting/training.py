@@ -90,4 +90,5 @@ def _boost(
         raise TrainingError(
             f"XGBoost trained on {device}, though it was told to use {trial.parameters['device']}."
         )
+    booster.set_param({"device": "cpu"})  # Wherever it was trained, it scores anywhere.
     return booster.reset()

@@ -55,9 +55,11 @@ def find_plausible(numbers: np.ndarray) -> tuple[float, float]:
     least, lowest, low, high, highest, most = np.quantile(numbers, [0, 0.0005, 0.005, 0.995, 0.9995, 1])
     margin = 3 * ((high - low) or (most - least))
     below, above = min(low - margin, lowest), max(high + margin, highest)
-    return float(max(below, lowest / 10) if lowest >= 0 else below), float(
-        min(above, highest / 10) if highest < 0 else above
-    )
+    if lowest >= 0:
+        below = max(below, min(lowest / 10, max(least, 0)))
+    if highest < 0:
+        above = min(above, max(highest / 10, min(most, 0)))
+    return float(below), float(above)
 
 
 class Encoder(Settings):

@@ -85,10 +85,11 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
         )
     if bad and not set(bad) & set(levels):
         raise InputError(f"{place}, and label.bad names none of these.")
-    if not bad and len(levels) == 2 and set(good) < set(levels) and good:
-        bad = [level for level in levels if level not in good]
     if not bad and levels in (["0", "1"], ["false", "true"]):
-        _confirm_yes_is_bad(raw.source, column, levels, counts[levels[1]] / counts.total())
+        if good:
+            bad = [level for level in levels if level not in good]
+        else:
+            _confirm_yes_is_bad(raw.source, column, levels, counts[levels[1]] / counts.total())
     bad = bad or [
         level for level in levels if level in _BAD_WORDS and (level != "1" or set(levels) <= {"0", "1"})
     ]

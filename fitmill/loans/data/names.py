@@ -29,7 +29,7 @@ _PROTECTED_STEMS = {
     "marital status": "marital|married|marriage|(family|civil|personal)status|estadocivil|familienstand",
     "birth date": "birth|geburt",
     "disability": "disabilit|disabled|handicap",
-    "age": "^(applicant|borrower|client|cust|customer|person)age|^age(band|group|in|range|year)|yearsold",
+    "age": "^(applicant|borrower|client|cust|customer|person)age$|^age(band|group|range|year)|yearsold",
 }
 _PROTECTED_WORDS = {
     "sex": {"sex", "sexe", "sexo", "male", "female"},

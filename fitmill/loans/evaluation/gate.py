@@ -1,5 +1,4 @@
-"""What promotion is told: the tested models on loans that neither saw, and the served models on today's
-book."""
+"""The evidence for promotion: the tested models on unseen loans, and the served ones on today's book."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
