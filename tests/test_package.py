@@ -166,6 +166,11 @@ def test_models_of_format_1_keep_their_answers():
     stored = ROOT / "tests/stored/format-1"
     lists, scores = (pd.read_parquet(stored / f"{name}.parquet") for name in ("lists", "scores"))
     pd.testing.assert_frame_equal(load(stored / "ratings").recommend(n=2), lists, rtol=1e-4)
-    pd.testing.assert_frame_equal(
-        score(load(stored / "loans"), pd.read_csv(stored / "loans.csv")), scores, rtol=1e-4
-    )
+    today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
+    pd.testing.assert_frame_equal(today.drop(columns="warnings"), scores, rtol=1e-4)
+
+
+def test_a_blend_of_format_2_keeps_its_answers():
+    stored = ROOT / "tests/stored/format-2"
+    today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
+    pd.testing.assert_frame_equal(today, pd.read_parquet(stored / "scores.parquet"), rtol=1e-4)

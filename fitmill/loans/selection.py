@@ -100,8 +100,7 @@ class Recipe:
     trials: Sequence[Trial]
     leaderboard: Leaderboard
     encoder: Encoder
-    """Of the training rows. Other rows get one of their own, with any feature that has begun to vary
-    since."""
+    """Of the training rows. Other rows get their own, with any feature that has begun to vary."""
 
     @property
     def winner(self) -> Candidate:

@@ -65,8 +65,7 @@ def _regress(
     prior: np.ndarray,
     precision: np.ndarray,
 ) -> np.ndarray:
-    """The slopes and then the intercept of a logistic regression with a normal prior, by damped Newton
-    steps."""
+    """The slopes, then the intercept, of a logistic regression with a normal prior, by Newton's method."""
     design = np.column_stack([margins, np.ones(len(labels))])
     weights = np.ones(len(labels)) if weights is None or not len(labels) else weights / weights.mean()
 

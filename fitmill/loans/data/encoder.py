@@ -33,8 +33,7 @@ class Slot(Settings):
     """A number outside these bounds gets a warning."""
 
     def find_levels(self, texts: Sequence[str]) -> list[float]:
-        """Each text's position among the levels, or NaN. `2` finds `02` and `1` finds `true`, if only one
-        does."""
+        """Each text's position among the levels, or NaN. `2` finds a lone `02`, and `1` finds `true`."""
         known = {level: position for position, level in enumerate(self.levels or [])}
         if all(text in known for text in texts):
             return [known[text] for text in texts]

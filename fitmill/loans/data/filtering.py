@@ -38,8 +38,7 @@ class PartitionRows(NamedTuple):
 
     source: str
     metadata: pd.DataFrame
-    """As that of `Loans`, and also a number of the loan as its `fingerprint`, and its label's
-    `level`."""
+    """As that of `Loans`, with a number of the loan as its `fingerprint`, and its label's `level`."""
     row_filter: RowFilter
     as_of: float
 

@@ -139,8 +139,7 @@ class Gate:
         )
 
     def _check_lost_columns(self) -> Verdict | None:
-        """The champion is judged with those columns blank, which would flatter a model that lacks a strong
-        one."""
+        """The champion reads them as blank, which would flatter a model that lacks a strong one."""
         if not self._lost:
             return None
         gone = f"the data no longer has {name_some(self._lost)}"

@@ -70,8 +70,7 @@ def relative(weights: np.ndarray | None, rows: int) -> np.ndarray:
 def tally(
     scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weight of good and of bad loans at each distinct score, from the lowest up; and each loan's
-    place."""
+    """The weight of good and of bad loans at each distinct score, rising; and each loan's place."""
     positions, weights = np.unique(scores, return_inverse=True)[1], relative(weights, len(labels))
     return np.bincount(positions, weights * (1 - labels)), np.bincount(positions, weights * labels), positions
 
