@@ -92,23 +92,19 @@ def judge_challenger(evidence: Evidence, settings: PromotionSettings) -> Verdict
     if failed := [check.reason for check in evidence.checks if not check.promote]:
         return Verdict(False, "; and ".join(failed))
     found = [check.reason for check in evidence.checks]
-    main = evidence.uses[0]
-    if not evidence.is_proven:
+    if evidence.is_proven:
+        verdict = _judge_proven(evidence.uses[0], settings)
+    else:
         verdict = _judge_uses(evidence.uses, settings)
-    elif len(main.values) >= FEWEST_CASES and not np.array_equal(main.values, main.champion_values):
-        verdict = _judge_proven(main, settings)
-    else:  # The tested twins are the same, or nearly nothing is new to both.
-        verdict = Verdict(
-            True,
-            "its recipe is a proven one"
-            if len(main.values) < FEWEST_CASES
-            else "it is the champion's recipe on fresher data",
-        )
     return Verdict(True, "; ".join([verdict.reason, *found])) if verdict.promote else verdict
 
 
 def _judge_proven(use: Comparison, settings: PromotionSettings) -> Verdict:
     """Fresher data takes over unless it is shown to be worse, and by more than the tolerance."""
+    if len(use.values) < FEWEST_CASES:
+        return Verdict(True, "its recipe is a proven one")
+    if np.array_equal(use.values, use.champion_values):  # The tested twins are the same.
+        return Verdict(True, "it is the champion's recipe on fresher data")
     least, most = use.worsening()
     if least > 0 and (least + most) / 2 > settings.tolerance:
         return Verdict(False, f"it is worse than the champion {use.evidence()}")

@@ -42,6 +42,11 @@ def mix(hashes: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(31))
 
 
+def draw_uniform(identities: np.ndarray, salt: int) -> np.ndarray:
+    """A number from 0 up to 1 that is each identity's own."""
+    return (mix(identities, salt) >> np.uint64(11)) * 2.0**-53
+
+
 def split_rows(
     identities: np.ndarray, times: np.ndarray | None, settings: SplitSettings, seed: int, folds: int = 1
 ) -> Iterator[Window]:
@@ -56,7 +61,7 @@ def split_rows(
         drawn: np.ndarray = np.empty(len(identities), kind)
 
         def fill(rows: slice) -> None:
-            drawn[rows] = convert((mix(identities[rows], 2 * seed + salt) >> np.uint64(11)) * 2.0**-53)
+            drawn[rows] = convert(draw_uniform(identities[rows], 2 * seed + salt))
 
         map_threads(fill, batches(len(drawn), 2**16))
         return drawn

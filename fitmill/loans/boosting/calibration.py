@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitmill.loans.evaluation.metrics import relative
+
 SLOPE_PRECISION, INTERCEPT_PRECISION = 4.0, 1.0
 """How firmly a few rows are held to slope 1 and to the expected intercept."""
 SHARE_PRECISION = 30.0
@@ -67,7 +69,7 @@ def _regress(
 ) -> np.ndarray:
     """The slopes, then the intercept, of a logistic regression with a normal prior, by Newton's method."""
     design = np.column_stack([margins, np.ones(len(labels))])
-    weights = np.ones(len(labels)) if weights is None or not len(labels) else weights / weights.mean()
+    weights = relative(weights, len(labels))
 
     def loss(point: np.ndarray) -> float:
         logits, away = design @ point, point - prior

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xgboost
 
-from fitmill.core.split import mix
+from fitmill.core.split import draw_uniform
 from fitmill.loans.boosting.matrix import predict_outputs
 from fitmill.loans.boosting.training import train_again
 from fitmill.loans.boosting.trial import Trial
@@ -21,7 +21,7 @@ SPARE_SHARE = 0.08
 
 def _draw(loans: Loans) -> np.ndarray:
     """A uniform number that a customer keeps from week to week."""
-    return (mix(loans.groups, 2**41) >> np.uint64(11)) * 2.0**-53
+    return draw_uniform(loans.groups, 2**41)
 
 
 def _enough_share(loans: Loans) -> float:
