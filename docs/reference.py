@@ -1,4 +1,4 @@
-"""Writes docs/settings.md, conf/ratings.toml and conf/loans.toml from the settings classes."""
+"""Writes docs/settings.md and each pipeline's conf file from the settings classes."""
 
 import ast
 import inspect
@@ -21,7 +21,7 @@ INTRODUCTION = """# Settings
 `make reference` writes this page from the settings classes.
 
 Defaults yield to a conf file, and that to `--set KEY=VALUE`. The conf file is `--config FILE`, or the name
-of a recipe, or else the workspace's `conf/ratings.toml` or `conf/loans.toml`; `fitmill init` writes those.
+of a recipe, or else the workspace's `conf/PIPELINE.toml`; `fitmill init` writes those.
 A value is TOML, or else plain text. An unknown key is an error. A list in place of an algorithm, of one
 of its settings, of `rounds` or of an XGBoost parameter makes a grid. Python takes the same keys, dotted or
 nested.

@@ -1,4 +1,4 @@
-"""From a ratings file or a loan file to a model that you can trust and retrain every week."""
+"""From ratings, an event log or loans to a model that you can trust and retrain every week."""
 
 from typing import TYPE_CHECKING
 

@@ -25,8 +25,8 @@ def train_ratings(job: Job) -> TrainingRun:
         plan = steps.plan(folds=folds, model=settings.model, plugins=run.plugins, seed=seed)
         fits = steps.train_each(cleaned, folds, plan, settings)
         selection = steps.choose(plan=plan, fits=fits, metric=settings.metric)
-        ranker = steps.rank_winner(folds, fits, selection, settings) if settings.ranking.enabled else None
-        settled = steps.Settled(cleaned, windows, plan, selection, ranker, settings.data.scale)
+        ranking = steps.rank_if_asked(cleaned, test, settings)
+        settled = steps.Settled(cleaned, windows, plan, selection, ranking, bool(test), settings.data.scale)
         evaluated = steps.evaluate(settled=settled, baselines=settings.baselines, seed=seed)
         shipped = steps.refit(settled=settled, evaluated=evaluated, refit=settings.refit and not test)
         report = steps.report(
@@ -39,4 +39,4 @@ def train_ratings(job: Job) -> TrainingRun:
         artifacts = Artifacts(
             cleaned=cleaned, selection=selection, evaluated=evaluated, shipped=shipped, report=report
         )
-        return register(artifacts, partial(steps.compare, settled, evaluated, settings.ranking.liked))
+        return register(artifacts, partial(steps.compare, settled, evaluated))

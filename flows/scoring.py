@@ -6,14 +6,20 @@ from prefect import flow, get_run_logger
 
 from fitmill.core.pipelines import find_by_action, find_pipeline
 from fitmill.orchestration.context import current_workspace
-from fitmill.orchestration.job import Job
+from fitmill.orchestration.job import Filters, Job
 from fitmill.orchestration.lifecycle import claimed
 from fitmill.tasks.scoring import write_answers
 
 
 @flow(name="score")
 def score(
-    action: str, job: Job, out: str, model: str | None = None, n: int = 10, pipeline: str | None = None
+    action: str,
+    job: Job,
+    out: str,
+    model: str | None = None,
+    n: int = 10,
+    pipeline: str | None = None,
+    filters: Filters | None = None,
 ) -> None:
     """Write a model's output for a file, or its lists for all users. `{date}` in `out` is today.
 
@@ -29,6 +35,7 @@ def score(
             target=workspace.root / out.replace("{date}", date.today().isoformat()),
             reference=model,
             n=n,
+            filters=filters or Filters(),
         )
     for line in lines:
         get_run_logger().info("%s", line)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 import pandas as pd
 from prefect.task_runners import TaskRunner
 
+from fitmill.core.device import choose_device
 from fitmill.core.plugins import Plugin
 from fitmill.core.promotion import Evidence
 from fitmill.core.results import Selection
@@ -16,7 +17,6 @@ from fitmill.core.settings import FileSettings
 from fitmill.core.split import Window
 from fitmill.loans import selection as selecting
 from fitmill.loans.boosting import training
-from fitmill.loans.boosting.device import choose_device
 from fitmill.loans.boosting.history import BoostedFit
 from fitmill.loans.boosting.trial import Trial, plan_trials
 from fitmill.loans.data import cleaning, leakage, splitting

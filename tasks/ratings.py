@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.parallel import thread_count
@@ -15,13 +14,15 @@ from fitmill.core.promotion import Evidence, find_unseen
 from fitmill.core.results import Fit, Selection
 from fitmill.core.settings import FileSettings
 from fitmill.core.split import Window
+from fitmill.lists.catalogue import Catalogue
 from fitmill.orchestration.executors import executor
 from fitmill.orchestration.step import run_each, step
-from fitmill.ratings import cleaning, evaluation, names, queries, splitting, training
+from fitmill.ratings import cleaning, evaluation, names, splitting, training
 from fitmill.ratings import selection as selecting
 from fitmill.ratings.data import Ratings, Scale
 from fitmill.ratings.model import RatingsModel
-from fitmill.ratings.ranking import RankerChoice, choose_ranker
+from fitmill.ratings.ranking import Ranking, choose_ranking
+from fitmill.ratings.scale import refuse_constant
 from fitmill.ratings.settings import (
     Baseline,
     DataSettings,
@@ -47,7 +48,7 @@ SIDE_BY_SIDE_RATINGS = 3_000_000
 class Cleaned:
     ratings: Ratings
     times: np.ndarray | None
-    titles: pd.Series | None
+    catalogue: Catalogue
     audit: RowAudit
     sizes: dict[str, int]
 
@@ -59,10 +60,8 @@ class RatingWindows:
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class ChosenRanker:
-    choice: RankerChoice
-    liked: float | None
+def _with_times(cleaned: Step[Cleaned]) -> Ratings:
+    return replace(cleaned.result.ratings, times=cleaned.result.times)
 
 
 @step("ingest")
@@ -72,16 +71,19 @@ def ingest(*, source: Source, data: FileSettings) -> Ingested:
 
 
 @step("clean")
-def clean(*, raw: Step[Ingested], items: Source | None, data: DataSettings) -> Cleaned:
+def clean(*, raw: Step[Ingested], items: Source | None, data: DataSettings, is_test: bool = False) -> Cleaned:
     """Melt a wide sheet, and keep one rating per user and item."""
     ratings, audit, titles, _ = cleaning.clean(raw.result.partitions.loaders[0](), data)
+    if not is_test:
+        refuse_constant(ratings, data)
     sizes = {"users": len(ratings.user_ids), "items": len(ratings.item_ids)}
-    return Cleaned(ratings, ratings.times, queries.read_titles(items.path) if items else titles, audit, sizes)
+    catalogue = Catalogue(titles).updated(items.path, ratings.item_ids) if items else Catalogue(titles)
+    return Cleaned(ratings, ratings.times, catalogue, audit, sizes)
 
 
 def read_test(source: Source, data: DataSettings) -> Step[Cleaned]:
     raw = ingest.labelled("test")(source=source, data=data.for_reader())
-    return clean.labelled("test")(raw=raw, items=None, data=data)
+    return clean.labelled("test")(raw=raw, items=None, data=data, is_test=True)
 
 
 @step("split")
@@ -156,23 +158,34 @@ def choose(*, plan: Step[Plan], fits: list[list[Step[RatingsFit]]], metric: str)
 
 
 @step("rank")
-def rank(*, fold: Step[Fold], fit: Step[RatingsFit], ranking: RankingSettings, seed: int) -> ChosenRanker:
-    """Choose on validation rows how lists are ranked."""
-    predictor = fit.result.predictor
-    assert predictor, "A candidate that is ranked first has not diverged."
-    return ChosenRanker(
-        choose_ranker(fold.result.train, fold.result.validation, predictor, ranking, seed), ranking.liked
+def rank(
+    *,
+    cleaned: Step[Cleaned],
+    test: Step[Cleaned] | None,
+    ranking: RankingSettings,
+    split: RatingsSplit,
+    scale: Scale | None,
+    seed: int,
+) -> Ranking:
+    """Choose on validation rows how lists are made."""
+    return choose_ranking(
+        _with_times(cleaned), _with_times(test) if test else None, ranking, split, scale, seed
     )
 
 
-def rank_winner(
-    folds: list[Step[Fold]],
-    fits: list[list[Step[RatingsFit]]],
-    selection: Step[Selection],
-    settings: RatingsSettings,
-) -> Step[ChosenRanker]:
-    best = fits[selection.result.leaderboard.winner.trial]
-    return rank(fold=folds[-1], fit=best[-1], ranking=settings.ranking, seed=settings.seed)
+def rank_if_asked(
+    cleaned: Step[Cleaned], test: Step[Cleaned] | None, settings: RatingsSettings
+) -> Step[Ranking] | None:
+    if not settings.ranking.enabled:
+        return None
+    return rank(
+        cleaned=cleaned,
+        test=test,
+        ranking=settings.ranking,
+        split=settings.split,
+        scale=settings.data.scale,
+        seed=settings.seed,
+    )
 
 
 class Settled(NamedTuple):
@@ -182,17 +195,23 @@ class Settled(NamedTuple):
     windows: Step[RatingWindows]
     plan: Step[Plan]
     selection: Step[Selection]
-    ranker: Step[ChosenRanker] | None
+    ranking: Step[Ranking] | None
+    has_test_file: bool
     scale: Scale | None
 
     def recipe(self) -> selecting.Recipe:
         return selecting.Recipe(
             trials=self.plan.result.trials,
             leaderboard=self.selection.result.leaderboard,
-            ranker=self.ranker.result.choice if self.ranker else None,
             scale=self.scale,
-            titles=self.cleaned.result.titles,
+            catalogue=self.cleaned.result.catalogue,
         )
+
+    def list_test(self) -> Ratings:
+        """The rows that judge the lists."""
+        if self.has_test_file or not self.ranking:
+            return self.windows.result.test
+        return self.cleaned.result.ratings.select(~self.ranking.result.known)
 
 
 @step("evaluate")
@@ -200,9 +219,11 @@ def evaluate(*, settled: Settled, baselines: list[Baseline], seed: int) -> Evalu
     """Fit the winner on training and validation rows, and score it and the baselines on the test rows."""
     windows = settled.windows.result
     known = settled.cleaned.result.ratings.select(windows.windows.loaders[0]().known)
-    liked = settled.ranker.result.liked if settled.ranker else None
+    lists_task = None
+    if ranking := settled.ranking and settled.ranking.result:
+        lists_task = ranking.recipe, _with_times(settled.cleaned).select(ranking.known), settled.list_test()
     return evaluation.evaluate(
-        settled.recipe(), known, windows.test, baselines=baselines, liked=liked, seed=seed
+        settled.recipe(), known, windows.test, baselines=baselines, lists_task=lists_task, seed=seed
     )
 
 
@@ -215,8 +236,11 @@ def refit(*, settled: Settled, evaluated: Step[Evaluated], refit: bool) -> Shipp
         notes.append(
             f"{tested.winner.name} diverged on all rows, so the model is the one without the test rows."
         )
+    shipped = model or cast(RatingsModel, evaluated.result.twin.model)
+    if model and settled.ranking:
+        shipped = replace(model, ranked=settled.ranking.result.recipe.fit(_with_times(settled.cleaned)))
     provenance = Provenance(tested.winner.name, recipe.leaderboard, cleaned.audit)
-    return Shipped(replace(model or evaluated.result.twin.model, provenance=provenance), notes)
+    return Shipped(replace(shipped, provenance=provenance), notes)
 
 
 @step("report")
@@ -229,14 +253,20 @@ def report(
     settings: dict[str, Any],
 ) -> Report:
     """Write the HTML report."""
-    from fitmill.reports import page, ratings  # matplotlib, which a reused report does not need.
+    from fitmill.reports import lists, page, ratings  # matplotlib, which a reused report does not need.
 
     selection, tested = settled.selection.read(), evaluated.result.evaluation
-    sections = ratings.build_sections(selection, tested, cast(RatingsModel, shipped.result.model))
+    list_sections = lists.test_sections(tested, evaluated.result.tables)
+    if settled.ranking:
+        list_sections.append(lists.choice_section(settled.ranking.result.leaderboard, {}))
+    sections = ratings.build_sections(
+        selection, tested, cast(RatingsModel, shipped.result.model), list_sections
+    )
     sections.append(page.data_section(settled.cleaned.result.audit))
     notes = [
         *settled.windows.result.notes,
         *selection.leaderboard.notes,
+        *(settled.ranking.result.notes if settled.ranking else ()),
         *tested.notes,
         *shipped.result.notes,
     ]
@@ -246,7 +276,6 @@ def report(
 def compare(
     settled: Settled,
     evaluated: Step[Evaluated],
-    liked: float | None,
     champion: Twin,
     served: Callable[[], Model],
 ) -> Evidence:
@@ -254,4 +283,6 @@ def compare(
     test = settled.windows.result.test
     unseen = test.select(find_unseen(test.identities(), champion.seen))
     challenger = cast(RatingsModel, evaluated.result.twin.model)
-    return Evidence(evaluation.compare(challenger, cast(RatingsModel, champion.model), unseen, liked))
+    return Evidence(
+        evaluation.compare(challenger, cast(RatingsModel, champion.model), unseen, settled.list_test())
+    )

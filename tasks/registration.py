@@ -20,7 +20,7 @@ from fitmill.tracking import promotion, tags
 from fitmill.tracking.registry import as_markdown
 from fitmill.tracking.versions import find_champion, list_versions
 
-_BASELINE_METRICS = ("rmse", "mae", "auc", "log_loss")
+_BASELINE_METRICS = ("rmse", "mae", "auc", "log_loss", "ndcg_at_10", "precision_at_10", "recall_at_10")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,8 @@ class Artifacts:
 
     cleaned: Step[Any]
     """With an `audit`, and the `sizes` that the run reports."""
-    selection: Step[Selection]
+    selection: Step[Any]
+    """A `Selection`, or more."""
     evaluated: Step[Evaluated]
     shipped: Step[Shipped]
     report: Step[Report]
@@ -114,9 +115,9 @@ def _log_results(
     metrics = evaluation.all_metrics | {"rows": audit.kept, "test_rows": evaluation.test_rows}
     metrics |= {f"validation_{name}": value for name, value in evaluation.winner.validation.items()}
     metrics["training_seconds"] = sum(
-        step.work_seconds for step in run.steps if step.name.startswith("train ")
+        step.work_seconds for step in run.steps if step.name.startswith(("train ", "boost"))
     )
-    for baseline, scores in evaluation.baselines.items():
+    for baseline, scores in [*evaluation.baselines.items(), *list(evaluation.lists.items())[1:]]:
         metrics |= {
             f"baseline_{baseline}_{name}": scores[name] for name in _BASELINE_METRICS if name in scores
         }

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fitmill.core.pipelines import Pipeline
-from fitmill.orchestration.job import Job
+from fitmill.orchestration.job import Filters, Job
 from fitmill.orchestration.retries import retrying
 from fitmill.storage.batch import Batch, Output
 from fitmill.storage.output import check_destination, write_output
@@ -20,15 +20,19 @@ def write_answers(
     target: Path,
     reference: str | None,
     n: int,
+    filters: Filters,
 ) -> list[str]:
     """Gives the lines for the run's log."""
 
     def work() -> list[str]:
         settings, paths = job.load_settings(workspace, pipeline), job.data_paths(workspace)
-        check_destination(target, workspace.raw, paths)
+        items, only, exclude = (
+            workspace.root / name if name else None for name in (job.items, filters.only, filters.exclude)
+        )
+        check_destination(target, workspace.raw, [*paths, items, only, exclude])
         version = resolve(workspace, pipeline.name, settings.name, reference)
         output: Output = pipeline.actions[action].function.load()(
-            load_version(workspace, version), Batch(settings, paths, n)
+            load_version(workspace, version), Batch(settings, paths, n, items, filters.where, only, exclude)
         )
         return [*output.notes, f"{version} wrote {write_output(target, output.tables):,} rows to {target}."]
 

@@ -18,6 +18,8 @@ import pandas as pd
 
 from fitmill.core.errors import InputError
 from fitmill.core.settings import FileSettings
+from fitmill.events.cleaning import clean as clean_events
+from fitmill.events.settings import EventsData
 from fitmill.orchestration.daemons import Daemon
 from fitmill.ratings import names
 from fitmill.ratings.algorithms import BUILT_IN
@@ -289,3 +291,7 @@ def serving(shell, name):
         command, f"http://127.0.0.1:{port}/ping", {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}, shell.root
     ):
         yield f"http://127.0.0.1:{port}/invocations"
+
+
+def as_log(frame):
+    return clean_events([as_raw(frame)], EventsData()).log

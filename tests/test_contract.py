@@ -106,7 +106,8 @@ def ask(model, table):
 
 
 def test_the_contract_covers_every_pipeline(fitted):
-    assert {model.pipeline for model in fitted.values()} == set(PIPELINES)
+    """tests/lists/test_recommenders.py has that of events."""
+    assert {model.pipeline for model in fitted.values()} | {"events"} == set(PIPELINES)
 
 
 def test_answers_keep_the_index_and_a_batch_equals_its_singles(model):
@@ -164,7 +165,8 @@ def test_unknown_ids_fall_back_down_to_the_training_mean(recommender):
     assert answers["prediction"].between(1, 5).all()
     popular = recommender.recommend(["999"], 3)
     assert popular["source"].eq("popular").all()
-    assert popular["score"].tolist() == TRAIN["item"].value_counts().head(3).tolist()
+    if not recommender.ranked:  # A list model knows the times, and gives what is trending.
+        assert popular["score"].tolist() == TRAIN["item"].value_counts().head(3).tolist()
 
 
 def test_lists_leave_out_what_was_seen_and_are_the_same_one_by_one_and_saved(recommender, tmp_path):
@@ -176,7 +178,16 @@ def test_lists_leave_out_what_was_seen_and_are_the_same_one_by_one_and_saved(rec
     singles = pd.concat([recommender.recommend([user], 5) for user in users], ignore_index=True)
     pd.testing.assert_frame_equal(recommender.recommend(users, 5), singles, rtol=1e-4)
     pd.testing.assert_frame_equal(fitmill.load(recommender.save(tmp_path)).recommend(n=5), lists)
-    assert list(recommender.recommend([])) == ["user", "rank", "item", "score", "prediction", "source"]
+    assert list(recommender.recommend([])) == [
+        "user",
+        "rank",
+        "item",
+        "score",
+        "prediction",
+        "source",
+        "reason",
+        "because",
+    ]
 
 
 def test_a_new_user_gets_a_personal_list_and_hears_of_unknown_items(recommender):
@@ -187,7 +198,8 @@ def test_a_new_user_gets_a_personal_list_and_hears_of_unknown_items(recommender)
     assert one["prediction"].mean() > other["prediction"].mean()
     assert one["item"].tolist() != other["item"].tolist() or "stepwise" in recommender.kind
     assert "scale" in message(recommender.recommend_new, {x: 50})
-    assert "none" in message(recommender.recommend_new, {"zz": 4})
+    stranger, unknown = recommender.recommend_new({"zz": 4})
+    assert unknown == ["zz"] and stranger.equals(recommender.recommend(["new"]))
 
 
 def test_similar_items_are_others_from_the_nearest_down(recommender):

@@ -165,7 +165,7 @@ def test_the_reference_is_up_to_date():
 def test_models_of_format_1_keep_their_answers():
     stored = ROOT / "tests/stored/format-1"
     lists, scores = (pd.read_parquet(stored / f"{name}.parquet") for name in ("lists", "scores"))
-    pd.testing.assert_frame_equal(load(stored / "ratings").recommend(n=2), lists, rtol=1e-4)
+    pd.testing.assert_frame_equal(load(stored / "ratings").recommend(n=2)[list(lists)], lists, rtol=1e-4)
     today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
     pd.testing.assert_frame_equal(today.drop(columns="warnings"), scores, rtol=1e-4)
 

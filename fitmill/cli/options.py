@@ -21,7 +21,7 @@ Model = Annotated[
 ]
 Out = Annotated[Path | None, Parameter(help="The file to write: .csv or .parquet.")]
 Test = Annotated[Path | None, Parameter(help="A file of rows that judge the model and never train it.")]
-Items = Annotated[Path | None, Parameter(help="A file of item ids and titles.")]
+Items = Annotated[Path | None, Parameter(help="A catalogue: item ids, titles, and columns to filter by.")]
 Length = Annotated[int, Parameter(name=["-n", "--n"], help="The length of a list.")]
 
 
@@ -61,7 +61,23 @@ class Configured(Place):
         return load_settings(self.open(), pipeline, self.config, parse_assignments(self.assignments))
 
 
-HERE, DEFAULTS = Place(), Configured()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    where: Annotated[
+        list[str],
+        Parameter(
+            negative="",
+            json_list=False,
+            show_default=False,
+            help="COLUMN=VALUE, on the catalogue. May be repeated.",
+        ),
+    ] = field(default_factory=list)
+    only: Annotated[Path | None, Parameter(help="A file of the item ids that a list may hold.")] = None
+    exclude: Annotated[Path | None, Parameter(help="A file of item ids that no list may hold.")] = None
+
+
+HERE, DEFAULTS, UNFILTERED = Place(), Configured(), Filters()
 
 
 def print_json(value: Any) -> None:

@@ -11,8 +11,10 @@ from cyclopts import App, Parameter
 from fitmill.cli.options import (
     DEFAULTS,
     HERE,
+    UNFILTERED,
     AsJson,
     Configured,
+    Filters,
     Items,
     Length,
     Model,
@@ -35,7 +37,7 @@ app = App(name="schedule", help="Train and score on a timetable.")
 @app.command
 def add(
     name: str,
-    pipeline: Annotated[str, Parameter(help="Such as ratings or loans.")],
+    pipeline: Annotated[str, Parameter(help="ratings, events or loans.")],
     action: Annotated[str, Parameter(help="train, or what a model does: predict, recommend or score.")],
     /,
     *data: Path,
@@ -49,6 +51,7 @@ def add(
     items: Items = None,
     model: Model = None,
     n: Length = 10,
+    filters: Filters = UNFILTERED,
     options: Configured = DEFAULTS,
 ) -> None:
     """Add a schedule, such as: add weekly ratings train ratings.csv --cron "0 6 * * MON"."""
@@ -61,6 +64,8 @@ def add(
 
     described, workspace = find_pipeline(pipeline), options.open()
     _check_arguments(described, action, len(data), out)
+    if filters != UNFILTERED and not (action in described.actions and described.actions[action].makes_lists):
+        raise InputError("--where, --only and --exclude are for the action recommend.")
     options.settings(described)
     config = find_config(workspace, pipeline, options.config)
     job = make_job(
@@ -73,13 +78,14 @@ def add(
     )
     parameters: dict[str, Any] = {"job": job.model_dump(mode="json")}
     if out:
-        check_destination(out, workspace.raw, data)
+        check_destination(out, workspace.raw, [*data, items, filters.only, filters.exclude])
         parameters |= {
             "pipeline": pipeline,
             "action": action,
             "out": workspace.portable(out),
             "model": model,
             "n": n,
+            "filters": _describe_filters(workspace, filters),
         }
     with session(workspace):
         from fitmill.flows.scoring import score
@@ -92,6 +98,17 @@ def add(
         print(f"Added the schedule {name}.")
     else:
         print(f"Added the schedule {name}. It ticks while `fitmill schedule run` or `fitmill ui` is running.")
+
+
+def _describe_filters(workspace: "Workspace", filters: Filters) -> dict[str, Any]:
+    from fitmill.reading.unpacking import require_file
+
+    described: dict[str, Any] = {"where": filters.where}
+    for name, path in (("only", filters.only), ("exclude", filters.exclude)):
+        if path:
+            require_file(path)
+            described[name] = workspace.portable(path)
+    return described
 
 
 def _check_arguments(pipeline: "Pipeline", action: str, files: int, out: Path | None) -> None:

@@ -31,7 +31,7 @@ def demo(*, as_json: AsJson = False, place: Place = HERE) -> None:
         print_json(outcomes)
     else:
         print(
-            "\nNext: `fitmill ratings recommend --user 1 --model demo-ratings`, or `fitmill ui` to see both "
+            "\nNext: `fitmill events recommend --user 1 --model demo-events`, or `fitmill ui` to see the "
             "runs."
         )
 

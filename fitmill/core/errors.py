@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the place and the fix."""
 
 
+class EmptyTable(InputError):
+    """A file without a row of data, which is no mistake where it lists exceptions."""
+
+
 class TrainingError(RuntimeError):
     """Training gave no usable model, and trying again unchanged would not help."""
 

@@ -26,10 +26,12 @@ class Candidate:
     trial: int = 0
     """Which fit the candidate came from."""
     note: str = ""
+    has_objective: bool = True
+    """False for a model that minimizes nothing, such as a count of users."""
 
     @property
     def diverged(self) -> bool:
-        return self.objective is None
+        return self.has_objective and self.objective is None
 
 
 def check_grid_size(*axes: list[Any]) -> None:
@@ -59,11 +61,11 @@ def rank_candidates(candidates: Iterable[Candidate], metric: str, advice: str) -
     """Best first by a validation metric, or by the objective without validation rows; diverged last."""
 
     def badness(candidate: Candidate) -> tuple[int, float]:
-        if candidate.objective is None:
+        if candidate.diverged:
             return 2, 0.0
         if metric in candidate.validation:
             return 0, as_loss(metric, candidate.validation[metric])
-        return 1, candidate.objective
+        return 1, candidate.objective or 0.0
 
     ranked = sorted(candidates, key=badness)
     if ranked[0].diverged:

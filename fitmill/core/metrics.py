@@ -4,7 +4,20 @@ import re
 
 Metrics = dict[str, float]
 
-_HIGHER_IS_BETTER = {"auc", "aucpr", "ks", "gini", "r2", "ndcg", "precision", "pre", "recall", "map", "ams"}
+_HIGHER_IS_BETTER = {
+    "auc",
+    "aucpr",
+    "ks",
+    "gini",
+    "r2",
+    "ndcg",
+    "precision",
+    "pre",
+    "recall",
+    "hit",
+    "map",
+    "ams",
+}
 
 
 def higher_is_better(metric: str) -> bool:

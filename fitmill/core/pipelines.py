@@ -19,6 +19,8 @@ class Action(NamedTuple):
     function: Lazy
     """From a model and a `Batch` to an `Output`."""
     takes_file: bool = True
+    makes_lists: bool = False
+    """Whether it takes filters."""
 
 
 @dataclass(frozen=True, kw_only=True)

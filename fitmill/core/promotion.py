@@ -93,7 +93,10 @@ def judge_challenger(evidence: Evidence, settings: PromotionSettings) -> Verdict
         return Verdict(False, "; and ".join(failed))
     found = [check.reason for check in evidence.checks]
     if evidence.is_proven:
-        verdict = _judge_proven(evidence.uses[0], settings)
+        main, *others = evidence.uses
+        verdict = _judge_proven(main, settings)
+        if verdict.promote and (worse := [use for use in others if not _judge_proven(use, settings).promote]):
+            verdict = _refuse_use(worse[0])
     else:
         verdict = _judge_uses(evidence.uses, settings)
     return Verdict(True, "; ".join([verdict.reason, *found])) if verdict.promote else verdict
@@ -114,6 +117,10 @@ def _judge_proven(use: Comparison, settings: PromotionSettings) -> Verdict:
     return Verdict(True, f"it is {standing} than the champion {use.evidence()}")
 
 
+def _refuse_use(use: Comparison) -> Verdict:
+    return Verdict(False, f"its {use.use} are worse than the champion's {use.evidence()}")
+
+
 def _judge_uses(uses: Sequence[Comparison], settings: PromotionSettings) -> Verdict:
     """The first use must be shown to be no worse. Any other holds the model back if it is shown to be worse.
 
@@ -130,5 +137,5 @@ def _judge_uses(uses: Sequence[Comparison], settings: PromotionSettings) -> Verd
         return Verdict(False, f"it may be worse than the champion {main.evidence()}")
     for other in others:
         if len(other.values) >= FEWEST_CASES and other.worsening()[0] > settings.tolerance:
-            return Verdict(False, f"its {other.use} are worse than the champion's {other.evidence()}")
+            return _refuse_use(other)
     return Verdict(True, f"it is {'better' if most < 0 else 'no worse'} than the champion {main.evidence()}")

@@ -98,7 +98,14 @@ class Evaluation:
     within_chance: list[str] = field(default_factory=list)
     """The baselines whose paired interval does not tell them from the winner."""
     lists: dict[str, Metrics] = field(default_factory=dict)
-    """Of the chosen ranker, and of popularity."""
+    """Of the chosen lists, and then of the baselines' lists."""
+    list_users: int = 0
+    """How many users' lists those are."""
+
+    @property
+    def is_of_lists(self) -> bool:
+        """Whether lists are the model's only use."""
+        return self.headline_metric.startswith("ndcg_at_")
 
     @property
     def all_metrics(self) -> Metrics:

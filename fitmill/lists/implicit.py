@@ -1,15 +1,21 @@
 """Implicit-feedback ALS (Hu, Koren and Volinsky): every pair that is not listed is a 0 of weight 1."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from fitmill.core.csr import Csr
 from fitmill.core.parallel import serial_blas
+from fitmill.core.progress import report_progress
 from fitmill.core.ridge import Regressors, solve
 from fitmill.core.settings import Settings
+from fitmill.lists.history import History, Users
+from fitmill.lists.ranking import Lists, nearest_own, top_of_all
+
+LISTED_ITEMS = 50_000
+"""Lists come from so many of the most popular items, which bounds the cost of one."""
 
 
 @dataclass(frozen=True)
@@ -17,35 +23,75 @@ class ImplicitRanker:
     users: np.ndarray
     items: np.ndarray
     regularization: float
+    confidence: float
+    listed: np.ndarray
+    """The items that lists come from, ascending."""
 
     @cached_property
     def _item_columns(self) -> np.ndarray:
-        return np.ascontiguousarray(self.items.T)
+        return np.ascontiguousarray(self.items[self.listed].T)
 
-    def score_items(self, user_index: np.ndarray) -> np.ndarray:
-        return self.users[user_index] @ self._item_columns
+    @cached_property
+    def _solve_users(self) -> Callable[[Csr], np.ndarray]:
+        return _solver(self.items, self.regularization)
 
-    def fold_in(self, weights: Csr) -> Self:
-        """A ranker whose users are the rows of `weights`."""
-        return replace(self, users=solve_implicit(weights, self.items, self.regularization))
+    def vectors(self, users: Users) -> np.ndarray:
+        if users.user_index is None:
+            return self._solve_users(_weigh(users.pairs, self.confidence))
+        return self.users[users.user_index]
+
+    def top(self, users: Users, n: int) -> Lists:
+        vectors, columns = self.vectors(users), self._item_columns
+        allowed = None if users.allowed is None else users.allowed[self.listed]
+        banned = users.banned.among(self.listed)
+        lists = top_of_all(lambda rows: vectors[rows] @ columns, banned, allowed, len(self.listed), n)
+        return lists._replace(items=np.where(lists.items < 0, np.int32(-1), self.listed[lists.items]))
+
+    def leads(self, users: Users, items: np.ndarray) -> np.ndarray:
+        return nearest_own(users, self.items, items)
+
+    def item_vectors(self) -> np.ndarray:
+        return self.items
 
 
 class ImplicitAls(Settings):
     factors: int
     regularization: float
+    confidence: float
+    """A pair's extra weight is this times its strength."""
     iterations: int
 
-    def fit(self, by_user: Csr, by_item: Csr, seed: int) -> ImplicitRanker:
-        """The values are the extra weight that a listed pair has over another."""
-        shape, penalty = (len(by_item.indptr) - 1, self.factors), self.regularization
+    def fit(self, history: History, seed: int, objectives: list[float] | None = None) -> ImplicitRanker:
+        """`objectives` gets the objective after each sweep."""
+        by_user, by_item = _weigh(history.by_user, self.confidence), _weigh(history.by_item, self.confidence)
+        shape, penalty = (by_item.height, self.factors), self.regularization
         items = np.random.default_rng(seed).standard_normal(shape, np.float32) * 0.1
         with serial_blas():
-            for _ in range(self.iterations):
-                items = solve_implicit(by_item, solve_implicit(by_user, items, penalty), penalty)
-            return ImplicitRanker(solve_implicit(by_user, items, penalty), items, penalty)
+            users = _solver(items, penalty)(by_user)
+            for sweep in range(self.iterations):
+                items = _solver(users, penalty)(by_item)
+                users = _solver(items, penalty)(by_user)
+                if objectives is not None:
+                    objectives.append(_objective(by_user, users, items, penalty))
+                report_progress(sweep + 1, self.iterations)
+        return ImplicitRanker(users, items, penalty, self.confidence, history.most_popular(LISTED_ITEMS))
 
 
-def solve_implicit(weights: Csr, fixed: np.ndarray, penalty: float) -> np.ndarray:
-    """One side's vectors, given the other's."""
+def _weigh(pairs: Csr, confidence: float) -> Csr:
+    return pairs if confidence == 1 else pairs._replace(data=pairs.data * np.float32(confidence))
+
+
+def _solver(fixed: np.ndarray, penalty: float) -> Callable[[Csr], np.ndarray]:
+    """Gives one side's vectors from its pairs' extra weights, with the other side `fixed`."""
     prior = fixed.T @ fixed + penalty * np.eye(fixed.shape[1])
-    return solve(weights, Regressors.of(fixed, has_biases=False), prior, implicit=True)
+    regressors = Regressors.of(fixed, has_biases=False)
+    return lambda weights: solve(weights, regressors, prior, implicit=True)
+
+
+def _objective(weights: Csr, users: np.ndarray, items: np.ndarray, penalty: float) -> float:
+    """Once the users are solved for, their quadratic terms are minus half of the linear ones."""
+    from scipy.sparse import csr_array
+
+    full = csr_array((weights.data + 1, weights.indices, weights.indptr), shape=(len(users), len(items)))
+    explained = (users * (full @ items)).sum(dtype=float)
+    return float(full.data.sum(dtype=float) - explained + penalty * np.square(items).sum(dtype=float))

@@ -84,6 +84,7 @@ class LoanModel(Model):
         return score(self, frame, **options)
 
     def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+        self.refuse_unread(request.columns, parameters)
         return self.score(request)
 
     def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:

@@ -40,6 +40,15 @@ class Job(BaseModel):
         return paths
 
 
+class Filters(BaseModel):
+    """Which items scheduled lists may hold. The files are read at each run."""
+
+    where: list[str] = []
+    """Conditions on the catalogue, each `COLUMN=VALUE`."""
+    only: str | None = None
+    exclude: str | None = None
+
+
 def make_job(
     workspace: Workspace, data: list[Path], test: Path | None, items: Path | None, **more: Any
 ) -> Job:

@@ -9,11 +9,12 @@ from fitmill.core.errors import InputError
 from fitmill.core.plugins import find_plugins
 from fitmill.core.settings import flatten
 from fitmill.core.spelling import FILE_ONLY, RUN_ONLY, Spelling, checking_keywords, refuse_unused
+from fitmill.lists.catalogue import Catalogue
 from fitmill.ratings.cleaning import CleanRatings, clean
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.long import known_names
 from fitmill.ratings.model import RatingsModel
-from fitmill.ratings.ranking import choose_ranker
+from fitmill.ratings.ranking import choose_ranking
 from fitmill.ratings.selection import Recipe, choose
 from fitmill.ratings.settings import RatingsSettings
 from fitmill.ratings.splitting import split_ratings, take_fold
@@ -44,6 +45,7 @@ _OTHER_LAYOUT = {
 def fit(
     frame: Any,
     *,
+    items: Any = None,
     algorithm: str | type | Sequence[str | type] | None = None,
     factors: int | Sequence[int] | None = None,
     learning_rate: float | str | Sequence[float | str] | None = None,
@@ -77,10 +79,11 @@ def fit(
 ) -> RatingsModel:
     """Fit a model on all rows of a table with the columns user, item and rating, or of a sparse matrix.
 
-    From `algorithm` to `early_stopping` the parameters are the `model.*` settings, and from `user` on the
-    `data.*` ones; None is a setting's default. A list makes a grid, and validation rows choose from it.
-    `ranking` also fits a model for lists; it is on by default for the algorithm `auto`. `settings` takes any
-    other by its full name, such as those of your own algorithm. One that would have no effect is refused.
+    `items` is a catalogue, as a table or a path. From `algorithm` to `early_stopping` the parameters are
+    the `model.*` settings, and from `user` on the `data.*` ones; None is a setting's default. A list makes
+    a grid, and validation rows choose from it. `ranking` also fits a model for lists; it is on by default
+    for the algorithm `auto`. `settings` takes any other by its full name, such as those of your own
+    algorithm. One that would have no effect is refused.
     """
     arguments = locals()
     with _SPELLING.in_errors():
@@ -91,10 +94,15 @@ def fit(
         raw = read_frame(frame, parsed.data, known_names(parsed), sparse=True)
         cleaned = clean(raw, parsed.data)
         refuse_unused(given, _OTHER_LAYOUT[cleaned.layout], f"the table's layout is {cleaned.layout}")
-        return _fit(cleaned, parsed, given)
+        catalogue = Catalogue(cleaned.titles)
+        if items is not None:
+            catalogue = catalogue.updated(items, cleaned.ratings.item_ids)
+        return _fit(cleaned, catalogue, parsed, given)
 
 
-def _fit(cleaned: CleanRatings, settings: RatingsSettings, given: Mapping[str, Any]) -> RatingsModel:
+def _fit(
+    cleaned: CleanRatings, catalogue: Catalogue, settings: RatingsSettings, given: Mapping[str, Any]
+) -> RatingsModel:
     ratings, keys = cleaned.ratings, set(flatten(given))
     plugins = find_plugins(settings, Path.cwd())
     ranks = settings.ranking.enabled if "ranking.enabled" in keys else "auto" in settings.model.algorithm
@@ -119,7 +127,7 @@ def _fit(cleaned: CleanRatings, settings: RatingsSettings, given: Mapping[str, A
         )
     has_grid = len(plan.trials) > 1 or len(plan.trials[0].iterations) > 1
     asks_for_scores = "metric" in given or "split" in given
-    validates = has_grid or asks_for_scores or ranks or settings.model.early_stopping > 0
+    validates = has_grid or asks_for_scores or settings.model.early_stopping > 0
 
     parts: list[tuple[Ratings, Ratings | None]] = [(ratings, None)]
     if validates:
@@ -136,20 +144,20 @@ def _fit(cleaned: CleanRatings, settings: RatingsSettings, given: Mapping[str, A
         for trial in plan.trials
     ]
     leaderboard = choose(plan, fits, settings.metric).leaderboard
-    predictor, ranker = fits[leaderboard.winner.trial][-1].predictor, None
+    predictor = fits[leaderboard.winner.trial][-1].predictor
     assert predictor, "A candidate that is ranked first has not diverged."
-    if ranks:
-        ranker = choose_ranker(
-            folds[-1].train, folds[-1].validation, predictor, settings.ranking, settings.seed
-        )
     recipe = Recipe(
         trials=plan.trials,
         leaderboard=leaderboard,
-        ranker=ranker,
         scale=settings.data.scale,
-        titles=cleaned.titles,
+        catalogue=catalogue,
     )
     model, winner = (
         recipe.fit_best(ratings) if validates else (recipe.finish(ratings, predictor), leaderboard.winner)
     )
+    if ranks:
+        ranking = choose_ranking(
+            ratings, None, settings.ranking, settings.split.without_test(), settings.data.scale, settings.seed
+        )
+        model = replace(model, ranked=ranking.recipe.fit(ratings))
     return replace(model, provenance=Provenance(winner.name, leaderboard, cleaned.audit))

@@ -13,6 +13,7 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_ids, loosen, to_text
+from fitmill.lists.periods import read_times
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.long import find_long_columns, looks_long
 from fitmill.ratings.scale import check_values
@@ -117,15 +118,9 @@ def _narrow(values: np.ndarray, unreadable: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _read_times(raw: RawTable, name: str | None) -> tuple[np.ndarray | None, list[str]]:
-    """Only their order matters, so plain numbers of any unit serve as they are."""
     if name is None:
         return None, []
-    numbers, others = raw.head(200).numbers(name)
-    if others.sum() <= (~np.isnan(numbers)).sum():
-        times, unreadable = raw.numbers(name)
-    else:
-        dates, unreadable = raw.dates(name)
-        times = np.where(np.isnat(dates), np.nan, dates.view(np.int64))
+    times, unreadable = read_times(raw, name)
     if unreadable.any():
         place = f"{unreadable.sum():,} times (first on line {raw.lines[np.argmax(unreadable)]})"
         return times, [f"{place} cannot be read; those ratings count as the earliest."]

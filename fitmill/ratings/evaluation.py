@@ -1,20 +1,22 @@
 """The winner beside the baselines, and beside the champion, on the same test rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
 from fitmill.core.promotion import Comparison
 from fitmill.core.results import Evaluation
-from fitmill.lists.history import seen_by_any
-from fitmill.lists.metrics import LIST_LENGTH, ndcg_by_user
-from fitmill.lists.ranking import Popularity, top_items
+from fitmill.lists.evaluation import ListTest, judge_lists
+from fitmill.lists.gate import compare_lists
+from fitmill.lists.log import Log
+from fitmill.lists.selection import Recipe as ListRecipe
+from fitmill.lists.settings import ListBaseline
 from fitmill.ratings.baselines import reason_to_skip, score_baseline
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.metrics import clip, measure_errors
 from fitmill.ratings.model import RatingsModel
-from fitmill.ratings.ranking import find_favourites, judge_lists
 from fitmill.ratings.selection import Recipe
 from fitmill.ratings.settings import Baseline
 from fitmill.storage.models import Evaluated, Twin
@@ -69,10 +71,13 @@ def evaluate(
     test: Ratings,
     *,
     baselines: Sequence[Baseline],
-    liked: float | None,
+    lists_task: tuple[ListRecipe, Log, Log] | None,
     seed: int,
 ) -> Evaluated:
-    """Fit the winner on the `known` rows, and score each of its uses and the baselines on the test rows."""
+    """Fit the winner on the `known` rows, and score each of its uses and the baselines on the test rows.
+
+    `lists_task` is the lists' own recipe, known rows and test rows.
+    """
     model, winner = recipe.fit_best(known)
     pairs = pair_up(known, test, recipe.scale)
     scores, notes = measure_baselines(baselines, known, pairs, seed)
@@ -83,10 +88,11 @@ def evaluate(
         notes.append(
             f"{cold:,} of {len(test):,} test rows are cold: their user or item has no training rating."
         )
-    lists = {}
-    if recipe.ranker and len((favourites := find_favourites(test, known, known.scale, liked)).user_index):
-        rankers = {recipe.ranker.name: model.list_ranker, "popularity": Popularity(known.item_counts)}
-        lists = {name: judge_lists(ranker, known, favourites) for name, ranker in rankers.items()}
+    lists = ListTest()
+    if lists_task:
+        list_recipe, list_known, list_test = lists_task
+        model = replace(model, ranked=list_recipe.fit(list_known))
+        lists = judge_lists(model, list_recipe, list_test, get_args(ListBaseline))
     predictions = clip(model.predictor.score(pairs.users, pairs.items), pairs.scale)
     evaluation = Evaluation(
         winner=winner,
@@ -96,7 +102,10 @@ def evaluate(
         train_rows=len(known),
         test_rows=len(test),
         notes=notes,
-        lists=lists,
+        device=lists_task[0].device if lists_task else "cpu",
+        within_chance=lists.within_chance,
+        lists=lists.scores,
+        list_users=len(lists.ndcg),
     )
     seen = known.identities()
     seen.sort()
@@ -105,40 +114,20 @@ def evaluate(
         Twin(model, seen),
         losses=np.square(predictions - test.values),
         plain_losses=np.square(test.values - known.mean),
+        tables=lists.tables,
     )
 
 
 def compare(
-    challenger: RatingsModel, champion: RatingsModel, unseen: Ratings, liked: float | None
+    challenger: RatingsModel, champion: RatingsModel, unseen: Ratings, list_test: Log
 ) -> list[Comparison]:
-    """Each use of the two models, on ratings that neither was trained on."""
+    """Each use of the two models, on ratings that neither was trained on. `list_test` judged the new
+    lists."""
 
     def squared_errors(model: RatingsModel) -> np.ndarray:
-        users, items = unseen.indexed_by(model.history.user_ids, model.history.item_ids)
+        users, items = unseen.indexed_by(model.ids.user_ids, model.ids.item_ids)
         return np.square(clip(model.predictor.score(users, items), model.scale) - unseen.values)
 
     errors = Comparison("ratings", "squared error", squared_errors(challenger), squared_errors(champion))
-    return [errors, _compare_lists(challenger, champion, unseen, liked)]
-
-
-def _compare_lists(
-    challenger: RatingsModel, champion: RatingsModel, unseen: Ratings, liked: float | None
-) -> Comparison:
-    """For users whom both know. Neither list may hold what either model has seen, which cannot be a hit."""
-    histories = [challenger.history, champion.history]
-    is_known = challenger.history.user_ids.get_indexer(unseen.user_ids) >= 0
-    is_known &= champion.history.user_ids.get_indexer(unseen.user_ids) >= 0
-    shared = unseen.select(is_known[unseen.user_index])
-    favourites = find_favourites(shared, shared, challenger.scale, liked)
-    user_ids = shared.user_ids[favourites.user_index]
-
-    def ndcg(model: RatingsModel) -> np.ndarray:
-        item_ids, users = model.history.item_ids, model.history.user_ids.get_indexer(user_ids)
-        seen = seen_by_any(histories, user_ids, item_ids)
-        lists = top_items(model.list_ranker, users, seen, np.arange(len(users)), len(item_ids), LIST_LENGTH)
-        own_items = item_ids.get_indexer(shared.item_ids)[favourites.items]
-        return ndcg_by_user(lists.items, favourites._replace(items=own_items))
-
-    return Comparison(
-        "lists", "nDCG", ndcg(challenger), ndcg(champion), "users with a favourite that neither saw"
-    )
+    theirs = champion.list_model
+    return [errors, compare_lists(challenger.list_model, theirs, list_test, ~theirs.history.holds(list_test))]

@@ -99,9 +99,10 @@ def find_long_columns(raw: RawTable, settings: DataSettings) -> LongColumns:
 
 
 def _ask(raw: RawTable, role: str) -> InputError:
+    without = " A log without ratings is for `fitmill events train`." if role == "rating" else ""
     return InputError(
         f"{raw.source}: it is not clear which column holds the {role}. Its columns are "
-        f"{name_some(raw.names, 12)}. Add --set data.{role}=COLUMN, by name or by number."
+        f"{name_some(raw.names, 12)}. Add --set data.{role}=COLUMN, by name or by number.{without}"
     )
 
 

@@ -13,10 +13,10 @@ PIPELINE = Pipeline(
     sample=Lazy("fitmill.ratings.sample:generate_ratings"),
     actions={
         "predict": Action(Lazy("fitmill.ratings.batch:predict")),
-        "recommend": Action(Lazy("fitmill.ratings.batch:recommend_all"), takes_file=False),
+        "recommend": Action(Lazy("fitmill.lists.batch:recommend"), takes_file=False, makes_lists=True),
     },
     known_columns=Lazy("fitmill.ratings.long:known_names"),
-    libraries=("numba", "scipy"),
+    libraries=("xgboost", "numba", "scipy"),
     takes_items=True,
     takes_sparse=True,
 )

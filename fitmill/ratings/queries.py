@@ -1,18 +1,13 @@
-"""The small files that a model is asked about: pairs, a newcomer's ratings, and item titles."""
-
-from pathlib import Path
+"""The small files that a model is asked about: pairs, and a newcomer's ratings."""
 
 import numpy as np
 import pandas as pd
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
-from fitmill.core.settings import FileSettings
-from fitmill.ratings import names
 from fitmill.ratings.long import find_named
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import DataSettings
-from fitmill.reading.files import read_raw_table
 
 
 def _find(raw: RawTable, settings: DataSettings, roles: tuple[str, ...]) -> list[str]:
@@ -40,8 +35,8 @@ def refuse_strangers(predictions: pd.DataFrame, model: RatingsModel, source: str
     if (predictions["source"] == "unknown_both").all():
         raise InputError(
             f"The model knows no user and no item of {source}. Its users look like "
-            f"{name_some(model.history.user_ids[:3])} and its items like "
-            f"{name_some(model.history.item_ids[:3])}."
+            f"{name_some(model.ids.user_ids[:3])} and its items like "
+            f"{name_some(model.ids.item_ids[:3])}."
         )
 
 
@@ -62,16 +57,3 @@ def read_newcomers(raw: RawTable, settings: DataSettings) -> dict[str, pd.Series
         if user
         else {"new": ratings}
     )
-
-
-def read_titles(path: Path) -> pd.Series:
-    """Titles by item id, from a file with those two columns, by name or as its first two."""
-    raw = read_raw_table(path, FileSettings(), names.KNOWN)
-    title = raw.find((*names.TITLE, "name")) if raw.has_header else None
-    item = raw.find(name for name in (*names.ITEM, *names.ROW_ID) if raw.find([name]) != title)
-    rest = [name for name in raw.names if name not in (item, title)]
-    if len(raw.names) < 2:
-        raise InputError(f"{raw.source} needs a column of item ids and a column of titles.")
-    item = item or rest.pop(0)
-    titles = raw.text(title or rest[0]).set_axis(pd.Index(raw.text(item)))
-    return titles[titles.index.notna() & ~titles.index.duplicated()]

@@ -1,86 +1,88 @@
-"""Lists from ratings: which ranker finds the most held-out favourites."""
+"""Lists from ratings: by the list model that events have too, or by the predicted rating."""
 
-from typing import Literal
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fitmill.core.csr import Csr
-from fitmill.core.metrics import Metrics
-from fitmill.core.parallel import BATCH_ROWS, batches, map_threads
-from fitmill.core.settings import Settings
-from fitmill.lists.history import History
-from fitmill.lists.implicit import ImplicitAls, ImplicitRanker
-from fitmill.lists.metrics import LIST_LENGTH, Favourites, measure_lists
-from fitmill.lists.ranking import Popularity, Ranker, top_items
+from fitmill.core.results import Leaderboard
+from fitmill.lists.history import Users
+from fitmill.lists.log import Log
+from fitmill.lists.ranking import Lists, nearest_own, top_of_all
+from fitmill.lists.selection import Recipe, settle
+from fitmill.lists.settings import ListSplit
+from fitmill.lists.splitting import FEWEST_USERS, split_log
 from fitmill.ratings.data import Ratings, Scale
 from fitmill.ratings.predictors import Predictor
-from fitmill.ratings.settings import RankingSettings
+from fitmill.ratings.settings import RankingSettings, RatingsSplit
+
+FEWEST_RETURNING_USERS = 150
+"""Below this, the ratings' own random split chooses lists better than the latest period does."""
 
 
-class RankerChoice(Settings):
-    kind: Literal["rating", "popularity", "implicit"]
-    implicit: ImplicitAls | None = None
-    seed: int = 0
+@dataclass(frozen=True)
+class RatingRanker:
+    predictor: Predictor
+    catalogue: int
 
-    @property
-    def name(self) -> str:
-        return f"implicit regularization={self.implicit.regularization:g}" if self.implicit else self.kind
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return np.ascontiguousarray(self.predictor.item_vectors(), np.float32)
 
-    def fit(self, ratings: Ratings) -> ImplicitRanker | Popularity | None:
-        """None for `rating`, which the predictor does itself."""
-        if self.implicit:
-            by_user, by_item = (
-                with_confidence(side, ratings.scale) for side in (ratings.by_user, ratings.by_item)
-            )
-            return self.implicit.fit(by_user, by_item, self.seed)
-        return Popularity(ratings.item_counts) if self.kind == "popularity" else None
-
-
-def with_confidence(rated: Csr, scale: Scale) -> Csr:
-    """Ratings as the extra weight that an item gets over an unrated one: more, the higher the rating."""
-    low, span = np.float32(scale[0]), np.float32(scale[1] - scale[0] or 1)
-    weights = np.empty_like(rated.data)
-
-    def fill(rows: slice) -> None:
-        weights[rows] = 0.05 + 4 * np.square(np.square(np.clip((rated.data[rows] - low) / span, 0, 1)))
-
-    map_threads(fill, batches(len(weights), BATCH_ROWS))
-    return rated._replace(data=weights)
-
-
-def choose_ranker(
-    train: Ratings, validation: Ratings, predictor: Predictor, settings: RankingSettings, seed: int
-) -> RankerChoice:
-    """By precision on validation rows, among the predicted rating, popularity and implicit ALS."""
-    choices = [RankerChoice(kind="rating"), RankerChoice(kind="popularity")]
-    for penalty in settings.regularization:
-        implicit = ImplicitAls(
-            factors=settings.factors, regularization=penalty, iterations=settings.iterations
-        )
-        choices.append(RankerChoice(kind="implicit", implicit=implicit, seed=seed))
-    favourites = find_favourites(validation, train, train.scale, settings.liked)
-
-    def precision(choice: RankerChoice) -> float:
-        return judge_lists(choice.fit(train) or predictor, train, favourites).get(
-            f"precision_at_{LIST_LENGTH}", 0
+    def top(self, users: Users, n: int) -> Lists:
+        index = users.user_index
+        assert index is not None, "A new user is folded into the predictor first."
+        return top_of_all(
+            lambda rows: self.predictor.score_items(index[rows]),
+            users.banned,
+            users.allowed,
+            self.catalogue,
+            n,
         )
 
-    return max(choices, key=precision)
+    def leads(self, users: Users, items: np.ndarray) -> np.ndarray:
+        return nearest_own(users, self._vectors, items)
+
+    def item_vectors(self) -> np.ndarray:
+        return self._vectors
 
 
-def find_favourites(held_out: Ratings, history: History, scale: Scale, liked: float | None) -> Favourites:
-    """The high ratings of users whom the history knows."""
-    low, high = scale
-    users, items = held_out.indexed_by(history.user_ids, history.item_ids)
-    is_liked = (users >= 0) & (held_out.values >= (low + 0.7 * (high - low) if liked is None else liked))
-    gains = held_out.values[is_liked] - min(low, 0)
-    return Favourites.sample(users[is_liked], items[is_liked], gains, len(history.user_ids))
+@dataclass(frozen=True)
+class Ranking:
+    """How lists are made, and which ratings chose and judge them."""
+
+    recipe: Recipe
+    leaderboard: Leaderboard
+    known: np.ndarray
+    """A mask of all but the test rows."""
+    notes: list[str]
 
 
-def judge_lists(ranker: Ranker, history: History, favourites: Favourites) -> Metrics:
-    """Metrics of lists over all unseen items; nothing where there is no favourite."""
-    users, catalogue = favourites.user_index, len(history.item_ids)
-    if not len(users):
-        return {}
-    lists = top_items(ranker, users, history.by_user, users, catalogue, LIST_LENGTH)
-    return measure_lists(lists.items, favourites, catalogue)
+def choose_ranking(
+    ratings: Ratings,
+    test: Log | None,
+    ranking: RankingSettings,
+    split: RatingsSplit,
+    scale: Scale | None,
+    seed: int,
+) -> Ranking:
+    """Lists go by time where they can, even where the ratings are split at random."""
+    settings = ListSplit(
+        kind=ranking.split,
+        days=ranking.days,
+        test_share=split.test_share,
+        validation_share=split.validation_share,
+    )
+    found = split_log(
+        ratings,
+        settings,
+        seed,
+        test=test,
+        scale=scale or ratings.scale,
+        liked=ranking.liked,
+        fewest_users=FEWEST_USERS if split.kind == "time" else FEWEST_RETURNING_USERS,
+    )
+    selection, recipe = settle(ratings, found, ranking, seed)
+    return Ranking(
+        recipe, selection.leaderboard, found.window.known, found.notes + selection.leaderboard.notes
+    )

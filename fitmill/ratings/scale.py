@@ -3,7 +3,11 @@
 import numpy as np
 
 from fitmill.core.errors import InputError, name_some
+from fitmill.ratings.data import Ratings
 from fitmill.ratings.settings import DataSettings
+
+FEWEST_TO_JUDGE = 20
+_TO_EVENTS = "For lists from such a log, use `fitmill events train`."
 
 
 def check_values(
@@ -25,6 +29,7 @@ def check_values(
             )
     elif settings.missing is None and len(values):
         distinct, counts = np.unique(values, return_counts=True)
+        _refuse_counts(distinct, counts, source)
         if len(codes := _find_codes(distinct, counts, has_blanks)):
             suspect = np.isin(distinct, codes)
             listed, rest = ", ".join(f"{code:g}" for code in codes), distinct[~suspect]
@@ -34,6 +39,23 @@ def check_values(
                 f"{rest[-1]:g}. If that means \"not rated\", add --set 'data.missing=[{listed}]'. If all "
                 "are ratings, add --set 'data.missing=[]'."
             )
+
+
+def _refuse_counts(distinct: np.ndarray, counts: np.ndarray, source: str) -> None:
+    """A scale has an end. Plays and quantities have a tail of many values, far above the usual one."""
+    median = distinct[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    if distinct[0] >= 0 and distinct[-1] > 100 and (distinct > 10 * max(median, 1)).sum() > 5:
+        raise InputError(
+            f"{source}: the values run up to {distinct[-1]:,.0f}, and half are at most {median:g}, so they "
+            f"are counts and not ratings. {_TO_EVENTS} If they are ratings, give their scale as data.scale."
+        )
+
+
+def refuse_constant(ratings: Ratings, settings: DataSettings) -> None:
+    """No model of them could beat their mean, and so none would ever be promoted."""
+    low, high = ratings.scale
+    if low == high and len(ratings) >= FEWEST_TO_JUDGE and not settings.scale:
+        raise InputError(f"Every rating is {low:g}, so there is no rating to predict. {_TO_EVENTS}")
 
 
 def _find_codes(distinct: np.ndarray, counts: np.ndarray, has_blanks: bool) -> np.ndarray:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from fitmill.core.grid import Candidate, all_diverged
 from fitmill.core.results import Fit, Leaderboard, Selection, select, split_curves
+from fitmill.lists.catalogue import Catalogue
 from fitmill.ratings.data import Ratings, Scale
 from fitmill.ratings.diagnosis import diagnose
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.predictors import Predictor
-from fitmill.ratings.ranking import RankerChoice
 from fitmill.ratings.training import ADVICE, run_trial
 from fitmill.ratings.trial import Plan, Trial
 
@@ -51,9 +51,8 @@ class Recipe:
 
     trials: Sequence[Trial]
     leaderboard: Leaderboard
-    ranker: RankerChoice | None
     scale: Scale | None
-    titles: pd.Series | None
+    catalogue: Catalogue
 
     def fit(self, ratings: Ratings, candidate: Candidate) -> RatingsModel | None:
         """None if the candidate diverges on these rows."""
@@ -69,5 +68,5 @@ class Recipe:
         raise all_diverged(ADVICE)
 
     def finish(self, ratings: Ratings, predictor: Predictor) -> RatingsModel:
-        ranker = self.ranker.fit(ratings) if self.ranker else None
-        return RatingsModel(ratings, predictor, self.scale or ratings.scale, ranker, self.titles)
+        """Its lists go by the predicted rating, until it is given a list model."""
+        return RatingsModel(ratings, predictor, self.scale or ratings.scale, catalogue=self.catalogue)

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from fitmill.core import limits
 from fitmill.core.errors import InputError, suggest
 from fitmill.core.grid import check_grid_size
 from fitmill.core.plugins import is_import_path
@@ -21,6 +20,7 @@ from fitmill.core.settings import (
     as_list,
     unknown_setting,
 )
+from fitmill.lists.settings import ListSettings, Positive, Rank, SplitKind
 from fitmill.ratings.algorithms import BUILT_IN
 from fitmill.ratings.algorithms.base import Algorithm, Axes
 
@@ -49,7 +49,7 @@ class DataSettings(FileSettings):
     rating: Column | None = None
     """The column of ratings."""
     time: Column | None = None
-    """The column of times, which settles repeated ratings and serves a time split."""
+    """The column of times, which settles repeated ratings, and serves lists and a time split."""
     title: Column | None = None
     """The column of item titles."""
     missing: Many[float] | None = None
@@ -134,15 +134,16 @@ class ModelSettings(Settings):
         return self
 
 
-class RankingSettings(Settings):
+class RankingSettings(ListSettings):
     enabled: bool = True
-    """Also fit a model of who likes what, and let validation rows choose how lists are ranked."""
-    factors: int = Field(32, ge=1, le=limits.FACTORS)
-    """The rank of that model."""
-    regularization: Grid[Annotated[float, Field(gt=0)]] = Field(default_factory=lambda: [12.0, 25.0, 50.0])
-    """The penalties that are tried for it."""
-    iterations: int = Field(8, ge=1, le=1000)
-    """Its sweeps."""
+    """Also fit a model of who likes what, which makes the lists. Without it, the predicted rating does."""
+    factors: Grid[Rank] = Field(default_factory=lambda: [32])
+    """The rank of implicit ALS."""
+    split: SplitKind = "auto"
+    """`auto` chooses and tests lists on the latest periods where there are times and enough users come
+    back."""
+    days: Positive | None = None
+    """The length of such a period. Unset: 14 days, or an eighth of a shorter log."""
     liked: float | None = None
     """The rating from which an item counts as a favourite. Unset: 70% up the scale."""
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitmill.core import limits
-from fitmill.core.errors import InputError, name_some
+from fitmill.core.errors import EmptyTable, InputError, name_some
 from fitmill.core.numbers import find_decimal_mark
 from fitmill.core.raw import RawTable
 from fitmill.core.settings import FileSettings
@@ -111,7 +111,7 @@ def _read_sample(path: Path, separator: str, source: str) -> list[list[str]]:
     except csv.Error:
         raise unclosed_quote(source, len(rows) + 1) from None
     if not cells:
-        raise InputError(f"{source} is empty.")
+        raise EmptyTable(f"{source} is empty.")
     return rows
 
 

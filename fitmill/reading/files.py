@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fitmill.core import limits
-from fitmill.core.errors import InputError, name_some
+from fitmill.core.errors import EmptyTable, InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.settings import FileSettings
 from fitmill.reading.delimited import Choose, Request, check_width, read_delimited
@@ -55,7 +55,7 @@ def read_partitions(path: Path, settings: FileSettings, request: Request) -> Ite
                 is_empty = False
                 yield replace(raw, decimal=settings.decimal or raw.decimal, day_first=settings.day_first)
     if is_empty:
-        raise InputError(f"{source} has no rows of data.")
+        raise EmptyTable(f"{source} has no rows of data.")
 
 
 def _read_text(

@@ -194,3 +194,16 @@ def draw_ranking(values: pd.Series, title: str, x: str, flagged: Sequence[str] =
     axes.set_ylim(len(values) - 0.4, -0.6)
     axes.xaxis.set_major_formatter(ticker.PercentFormatter(1, 0))
     return axes
+
+
+@chart
+def draw_scores(values: pd.Series, title: str, own: str) -> Axes:
+    """A bar for each, with its figure. Only that named `own` has a colour."""
+    axes = _axes(title, "", "", size=(5.4, 0.95 + 0.3 * len(values)), left=1.6)
+    bars = axes.barh(
+        range(len(values)), values, color=[BLUE if name == own else "#b8bec6" for name in values.index]
+    )
+    axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.set_yticks(range(len(values)), [_short(name, 20) for name in values.index])
+    axes.set(ylim=(len(values) - 0.4, -0.6), xlim=(0, 1.15 * values.max() or 1))
+    return axes

@@ -8,22 +8,18 @@ from fitmill.ratings.factors import Factors
 from fitmill.ratings.model import RatingsModel
 from fitmill.reports.charts import draw_curves, draw_heat_map, draw_map
 from fitmill.reports.page import Section, grid_section, test_section
-from fitmill.reports.tables import label, metrics_table
+from fitmill.reports.tables import label
 
 MAP_POINTS = 1500
 
 
-def build_sections(selection: Selection, evaluation: Evaluation, model: RatingsModel) -> list[Section]:
+def build_sections(
+    selection: Selection, evaluation: Evaluation, model: RatingsModel, list_sections: list[Section]
+) -> list[Section]:
     has_cold = "rmse_cold" in evaluation.metrics
     cold = "A cold row has a user or an item without a training rating." if has_cold else ""
     sections = [test_section(evaluation, cold)]
-    if evaluation.lists:
-        text = (
-            "Each user gets ten items from all that they have not rated, and the held-out favourites among "
-            "them count. Validation rows chose the first ranker. Coverage is the share of items that any "
-            "list shows."
-        )
-        sections.append(Section("Top-10 lists", [text], metrics_table(evaluation.lists, "ranked by")))
+    sections += list_sections
     sections.append(grid_section(selection.leaderboard, _grid_charts(selection)))
     if isinstance(model.predictor, Factors) and model.predictor.items.vectors.shape[1] == 2:
         sections.append(_map_section(model, model.predictor))
@@ -75,17 +71,20 @@ def _grid_charts(selection: Selection) -> dict[str, str]:
 
 
 def _map_section(model: RatingsModel, factors: Factors) -> Section:
-    history = model.history
-    item_labels = pd.Series(history.item_ids, history.item_ids)
+    history = model.list_model.history
+    user_ids, item_ids = model.ids.user_ids, model.ids.item_ids
+    item_labels = pd.Series(item_ids, item_ids)
     if model.titles is not None:
-        item_labels = model.titles.reindex(history.item_ids).fillna(item_labels)
+        item_labels = model.titles.reindex(item_ids).fillna(item_labels)
 
     def points(vectors: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
         busiest = np.argsort(-counts, kind="stable")[:MAP_POINTS]
         return pd.DataFrame({"x": vectors[busiest, 0], "y": vectors[busiest, 1], "label": labels[busiest]})
 
-    users = points(factors.users.vectors, history.user_ids.to_numpy(), np.diff(history.by_user.indptr))
-    items = points(factors.items.vectors, item_labels.to_numpy(), history.item_counts)
+    user_counts = pd.Series(history.by_user.lengths(), history.user_ids).reindex(user_ids, fill_value=0)
+    item_counts = pd.Series(history.item_counts, history.item_ids).reindex(item_ids, fill_value=0)
+    users = points(factors.users.vectors, user_ids.to_numpy(), user_counts.to_numpy())
+    items = points(factors.items.vectors, item_labels.to_numpy(), item_counts.to_numpy())
     text = (
         "A user is predicted to like the items that lie in the same direction from the origin. The axes "
         "have no meaning of their own. The most rated items and the busiest users are named."

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fitmill.core.metrics import as_loss
 from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.lists.metrics import METRIC
 
 _NAMES = {
     "rmse": "RMSE",
@@ -34,6 +35,7 @@ _SHOWN = (
     "brier",
     "error",
 )
+_LIST_METRICS = [METRIC, "precision_at_10", "recall_at_10", "hit_rate_at_10", "coverage"]
 SHORT_METRICS = ("rmse", "mae", "r2", "poisson_deviance", "auc", "ks", "log_loss", "brier", "error")
 
 
@@ -83,14 +85,49 @@ def metrics_table(
 
 def test_table(evaluation: Evaluation, names: tuple[str, ...] = _SHOWN) -> pd.DataFrame:
     """The winner and the baselines on the same test rows."""
+    if evaluation.is_of_lists:
+        return lists_table(evaluation)
     rows = {evaluation.winner.name: evaluation.metrics} | evaluation.baselines
     return metrics_table(
         rows, "model", [*names, *(f"{name}_{part}" for part in ("warm", "cold") for name in names)]
     )
 
 
+def lists_table(evaluation: Evaluation) -> pd.DataFrame:
+    rows = {
+        name if at == 0 else label(name): scores for at, (name, scores) in enumerate(evaluation.lists.items())
+    }
+    return metrics_table(rows, "lists by", _LIST_METRICS)
+
+
 def headline(evaluation: Evaluation) -> str:
-    """One sentence: how the winner did, beside the best baseline."""
+    """A sentence for each use: how the winner did, beside the best baseline."""
+    if evaluation.is_of_lists:
+        return _lists_headline(evaluation)
+    return f"{_errors_headline(evaluation)} {_lists_headline(evaluation) if evaluation.lists else ''}".strip()
+
+
+def _lists_headline(evaluation: Evaluation) -> str:
+    if not evaluation.lists:
+        why = "no known user has a test row" if evaluation.test_rows else "no rows were held out for a test"
+        return f"{evaluation.winner.name} was chosen, but {why}, so nothing says how good its lists are."
+    (winner, own), *others = ((name, scores[METRIC]) for name, scores in evaluation.lists.items())
+    sentence = (
+        f"The lists, by {winner}, have {label(METRIC)} of {own:.4f} for {evaluation.list_users:,} test users"
+    )
+    if not others:
+        return f"{sentence}."
+    name, best = max(others, key=lambda other: other[1])
+    if own <= best:
+        standing = "no better than"
+    elif name in evaluation.within_chance:
+        standing = "within chance of"
+    else:
+        standing = f"{own / best:.2f} times that of" if best else "ahead of"
+    return f"{sentence}, {standing} the best baseline ({label(name)}, {best:.4f})."
+
+
+def _errors_headline(evaluation: Evaluation) -> str:
     name = evaluation.headline_metric
     start = f"LEAKY: {evaluation.winner.name}" if evaluation.leaky else evaluation.winner.name
     if name not in evaluation.metrics:

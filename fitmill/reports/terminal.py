@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.reports.progress import printable
-from fitmill.reports.tables import SHORT_METRICS, leaderboard_table, metrics_table, show, test_table
+from fitmill.reports.tables import SHORT_METRICS, leaderboard_table, lists_table, show, test_table
 
 LEADERBOARD_ROWS = 30
 RICH_ROWS = 300
@@ -42,7 +42,7 @@ def print_training(leaderboard: Leaderboard, evaluation: Evaluation) -> None:
     count = len(leaderboard.candidates)
     more = f" (the first {LEADERBOARD_ROWS} of {count})" if count > LEADERBOARD_ROWS else ""
     print_table(leaderboard_table(leaderboard).head(LEADERBOARD_ROWS), f"Leaderboard{more}")
-    if evaluation.metrics:
+    if evaluation.metrics and not evaluation.is_of_lists:
         print_table(test_table(evaluation, SHORT_METRICS), f"On {evaluation.test_rows:,} test rows")
     if evaluation.lists:
-        print_table(metrics_table(evaluation.lists, "ranked by"), "Top-10 lists on the test rows")
+        print_table(lists_table(evaluation), f"Top-10 lists for {evaluation.list_users:,} test users")

@@ -17,6 +17,11 @@ class Batch(Generic[AnySettings]):
     """The last is read."""
     n: int = 10
     """The length of a list."""
+    items: Path | None = None
+    """A catalogue in the place of the model's own."""
+    where: Sequence[str] = ()
+    only: Path | None = None
+    exclude: Path | None = None
 
 
 @dataclass(frozen=True)

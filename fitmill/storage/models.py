@@ -7,7 +7,7 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,13 +17,13 @@ import pandas as pd
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.display import as_html, as_text
-from fitmill.core.errors import InputError
+from fitmill.core.errors import InputError, name_some
 from fitmill.core.grid import Candidate
 from fitmill.core.pipelines import find_pipeline
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.storage.files import read_json, write_json
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION = "model.json"
 
 
@@ -86,8 +86,22 @@ class Model(ABC):
         """For a served model's signature: whether each column must come as text. Empty for no signature."""
         return {}
 
-    def request_parameters(self) -> dict[str, int]:
+    def request_parameters(self) -> dict[str, Any]:
+        """With their defaults."""
         return {}
+
+    def refuse_unread(self, columns: Iterable[Any], parameters: Iterable[str]) -> None:
+        """A request that holds what nothing reads would get the answer to another question."""
+        readable = self.request_columns()
+        for kind, given, known in (
+            ("column", columns if readable else (), readable),
+            ("parameter", parameters, self.request_parameters()),
+        ):
+            if unread := [repr(name) for name in given if name not in known]:
+                raise InputError(
+                    f"Nothing reads the {kind} {name_some(unread)}. The model takes "
+                    f"{name_some(known, 10) or 'none'}."
+                )
 
     def requirements(self) -> dict[str, str]:
         """The versions of the libraries that a user's own code in it imports."""
@@ -190,13 +204,14 @@ class Evaluated:
     evaluation: Evaluation
     twin: Twin
     losses: np.ndarray
-    """On each test row."""
+    """On each test row, or for lists on each user."""
     plain_losses: np.ndarray
-    """Of predicting the training rows' mean."""
+    """Of the `plain` model, which a first champion has to beat."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """For the report."""
     weights: np.ndarray | None = None
     """Of the test rows, where they differ."""
+    plain: str = "the training mean"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Register a run's model, and decide whether it becomes the champion."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from fitmill.core.settings import PipelineSettings, PromotionSettings
 from fitmill.storage.models import Evaluated, Model, Twin
 from fitmill.storage.results import read_field
 from fitmill.storage.steps import Step
-from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.registry import add_version, log_model, promote, record_verdict
 from fitmill.tracking.runs import TrackedRun
 from fitmill.tracking.versions import Version, artifact_folder, find_champion, list_versions, load_version
 
 TWIN_FILES = "evaluated"
+_BESIDE_THE_RECIPE = ("run", "promotion", "baselines")
 
 Compare = Callable[[Twin, Callable[[], Model]], Evidence]
 """Takes the champion's tested twin, and a function that loads the champion as it is served."""
@@ -79,7 +79,7 @@ def register(
             version_tags[tags.LEAKY] = "true"
         version = add_version(run, settings.name, version_tags)
 
-    verdict = _judge(workspace, challenger, version, champion, settings.promotion)
+    verdict = _judge(run, challenger, version, champion, settings.promotion)
     if verdict.promote and settings.promotion.approval == "manual":
         sentence = (
             f"{version} awaits approval with `fitmill promote {version.run_id[:8]}`, and {verdict.reason}."
@@ -106,8 +106,20 @@ def _was_judged_by(version: Version, settings: PromotionSettings) -> bool:
     return PromotionSettings.model_validate_json(version.tags.get(tags.JUDGED_BY, "{}")) == settings
 
 
+def _has_same_recipe(run: TrackedRun, champion: Version) -> bool:
+    """Whether the two runs had the same settings, but for those that change no model."""
+
+    def recipe(run_id: str) -> dict[str, str]:
+        parameters = run.client.get_run(run_id).data.params
+        return {
+            key: value for key, value in parameters.items() if key.partition(".")[0] not in _BESIDE_THE_RECIPE
+        }
+
+    return recipe(run.run_id) == recipe(champion.run_id)
+
+
 def _judge(
-    workspace: Workspace,
+    run: TrackedRun,
     challenger: Challenger,
     version: Version,
     champion: Version | None,
@@ -118,17 +130,18 @@ def _judge(
     if version.is_leaky:
         return Verdict(False, "it is leaky: it reads columns that are known only after a loan is issued")
     evaluated = challenger.evaluated.result
-    first = judge_first(evaluated.losses, evaluated.plain_losses, "the training mean", evaluated.weights)
+    first = judge_first(evaluated.losses, evaluated.plain_losses, evaluated.plain, evaluated.weights)
     if not champion or not len(evaluated.losses):
         return first
     if refusal := judge_size(challenger.rows, int(champion.tags[tags.ROWS]), settings):
         return refusal
     try:
-        with artifact_folder(workspace, champion, TWIN_FILES) as folder:
+        with artifact_folder(run.workspace, champion, TWIN_FILES) as folder:
             twin = Twin(*(read_field(folder, Twin, field.name) for field in fields(Twin)))
-            evidence = challenger.compare(twin, partial(load_version, workspace, champion))
+            evidence = challenger.compare(twin, partial(load_version, run.workspace, champion))
     except InputError as error:
         cause = str(error).partition(". ")[0].rstrip(".")
         return Verdict(False, f"it cannot be compared with the champion: {cause}")
+    evidence = replace(evidence, is_proven=evidence.is_proven or _has_same_recipe(run, champion))
     is_sound = all(check.promote for check in evidence.checks)
     return first if is_sound and not first.promote else judge_challenger(evidence, settings)

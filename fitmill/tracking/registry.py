@@ -32,7 +32,12 @@ def _signature(model: Model) -> ModelSignature | Literal[False]:
         ColSpec("string" if is_text else AnyType(), name, required=False)
         for name, is_text in model.request_columns().items()
     ]
-    parameters = [ParamSpec(name, "long", default) for name, default in model.request_parameters().items()]
+    parameters = [
+        ParamSpec(name, "string", default, (-1,))
+        if isinstance(default, list)
+        else ParamSpec(name, "long", default)
+        for name, default in model.request_parameters().items()
+    ]
     return ModelSignature(Schema(columns), params=ParamSchema(parameters)) if columns else False
 
 

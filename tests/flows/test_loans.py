@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fitmill.loans.boosting.device import cuda_works
+from fitmill.core.device import cuda_works
 from fitmill.loans.sample import generate_loans
 from harness import serving, sets
 

@@ -90,6 +90,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(trained):
     page = Path(trained["report"]).read_text()
     charts = [base64.b64decode(chart).decode() for chart in re.findall(r"base64,([^\"]+)", page)]
     assert re.findall(r'<img alt="([^"]+)', page) == [
+        "Hits",
         "Training objective",
         "Error on validation rows",
         "Rate by iterations",
@@ -192,6 +193,12 @@ def test_mlflow_serves_predictions_and_lists(shared, trained):
         assert [row["item"] for row in listed] == [row["item"] for row in expected]
         assert len(ask([{"item": "O'Brien", "rating": 5}]).json()["predictions"]) == 10
         assert ask([{"item": "x"}]).status_code == 400
+        assert len(ask([{"item": "O'Brien"}], params={"n": 4}).json()["predictions"]) == 4
+        for unread, reply in {
+            "item_id": ask([{"user": "007", "item_id": 9}]),
+            "category": ask([{"user": "007"}], params={"category": "toys"}),
+        }.items():
+            assert reply.status_code == 400 and "Nothing reads the" in reply.text and unread in reply.text
         as_csv = httpx.post(
             url, content="user,item\n007,9\n", headers={"Content-Type": "text/csv"}, trust_env=False
         )

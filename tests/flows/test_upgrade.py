@@ -85,7 +85,10 @@ def test_its_models_answer_its_schedules_tick_and_its_champions_are_challenged(f
 
     for name, table in answers(fresh).items():
         pd.testing.assert_frame_equal(table[list(before[name])], before[name], check_exact=True)
-    pd.testing.assert_frame_equal(fitmill.load("ratings@champion", fresh.root).recommend(), before["lists"])
+    old_columns = list(before["lists"])
+    pd.testing.assert_frame_equal(
+        fitmill.load("ratings@champion", fresh.root).recommend()[old_columns], before["lists"]
+    )
     assert fresh.json("runs", first["run_id"])["run"]
     with serving(fresh, "ratings") as url:
         served = httpx.post(
@@ -107,4 +110,6 @@ def test_its_models_answer_its_schedules_tick_and_its_champions_are_challenged(f
     loans = fresh.json("loans", "train", fresh.save("loans.csv", LOANS))
     assert loans["model"]["version"] == 2 and "rows that neither saw" in loans["verdict"]
     fresh.run("rollback", "ratings")
-    pd.testing.assert_frame_equal(fitmill.load("ratings", fresh.root).recommend(), before["lists"])
+    pd.testing.assert_frame_equal(
+        fitmill.load("ratings", fresh.root).recommend()[old_columns], before["lists"]
+    )

@@ -5,10 +5,10 @@ import xgboost
 from sklearn import metrics as reference
 
 from fitmill import load
+from fitmill.core.device import cuda_works
 from fitmill.loans import fit, score
 from fitmill.loans.boosting import matrix, shapley, training
 from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
-from fitmill.loans.boosting.device import cuda_works
 from fitmill.loans.boosting.reasons import TABLES_FROM_ROWS, contributions, origins
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data import lendingclub

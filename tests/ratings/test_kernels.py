@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from fitmill.core.ridge import Regressors, solve, squared_errors
-from fitmill.lists.implicit import ImplicitRanker, solve_implicit
-from fitmill.lists.ranking import top_items
 from fitmill.ratings.algorithms import sgd
 from fitmill.ratings.algorithms.average import ProductAverage
 from fitmill.ratings.sample import generate_ratings
@@ -141,40 +139,10 @@ def test_the_row_solver_matches_numpy(size):
         assert squares[row] == pytest.approx(((y - x @ solved[row]) ** 2).sum(), rel=1e-3)
 
 
-def test_the_implicit_solve_equals_weighted_least_squares_over_all_items():
-    random = np.random.default_rng(0)
-    groups = RATINGS.by_user._replace(data=random.uniform(0.1, 4, len(RATINGS)).astype(np.float32))
-    items = random.normal(0, 0.3, (len(RATINGS.item_ids), 5)).astype(np.float32)
-    extra = np.zeros(len(items))
-    extra[groups.indices[: groups.indptr[1]]] = groups.data[: groups.indptr[1]]
-    expected = np.linalg.solve(
-        (items.T * (1 + extra)) @ items + 2 * np.eye(5), items.T @ ((1 + extra) * (extra > 0))
-    )
-    np.testing.assert_allclose(solve_implicit(groups, items, 2)[0], expected, atol=1e-4)
-
-
 def test_als_never_raises_its_objective():
     descent = trainer("als")
     objectives = [descent.advance(1, np.inf)[1][0] for _ in range(8)]
     assert (np.diff(objectives) < 1e-3).all() and objectives[-1] < objectives[0]
-
-
-@pytest.mark.parametrize("n", [1, 10, 400])
-def test_top_items_match_a_full_sort(n):
-    random, (starts, seen, _) = np.random.default_rng(n), RATINGS.by_user
-    users, items = (
-        random.integers(-3, 4, (len(ids), 4)).astype(np.float32)
-        for ids in (RATINGS.user_ids, RATINGS.item_ids)
-    )
-    everyone = np.arange(len(users))
-    lists, scores = top_items(
-        ImplicitRanker(users, items, 0), everyone, RATINGS.by_user, everyone, len(items), n
-    )
-    for row, vector in enumerate(users):
-        order = np.argsort(-(items @ vector), kind="stable")
-        expected = order[~np.isin(order, seen[starts[row] : starts[row + 1]])][:n]
-        assert lists[row].tolist() == [*expected, *[-1] * (n - len(expected))]
-        assert (scores[row, : len(expected)] == items[expected] @ vector).all()
 
 
 def test_the_running_sum_of_products_is_exact_within_its_rank():

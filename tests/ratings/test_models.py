@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from fitmill.core.errors import TrainingError
-from fitmill.lists.metrics import Favourites, measure_lists
 from fitmill.ratings import fit
 from fitmill.ratings.factors import Factors, Side
 from fitmill.ratings.metrics import clip
@@ -112,20 +111,6 @@ def test_lists_for_all_of_100_000_users_take_bounded_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 1_000_000 and peak < 200e6
-
-
-def test_list_metrics():
-    truth = Favourites.sample(np.zeros(3, int), np.array([0, 1, 2]), np.array([5.0, 4, 3]), 1)
-    found = measure_lists(np.array([[1, 2]]), truth, catalogue=4)
-    assert found == pytest.approx(
-        {"precision_at_2": 1, "recall_at_2": 2 / 3, "ndcg_at_2": 0.7832, "coverage": 0.5}, abs=1e-4
-    )
-    assert (
-        measure_lists(
-            np.array([[-1, -1]]), Favourites.sample(np.zeros(1, int), np.array([-1]), np.ones(1), 1), 4
-        )["precision_at_2"]
-        == 0
-    )
 
 
 def test_bayes_knows_how_unsure_it_is():

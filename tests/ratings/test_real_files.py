@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fitmill.lists.ranking import Popularity
+from fitmill.lists.catalogue import Catalogue
 from fitmill.ratings import fit
 from fitmill.ratings.evaluation import measure_baselines, pair_up
-from fitmill.ratings.queries import read_titles
 from fitmill.ratings.training import run_trial
 from fitmill.storage.configuration import packaged_files, read_config
 from harness import as_ratings, make_trial, message, movielens_fold, read_ratings, rmse
@@ -44,7 +43,7 @@ def test_counts(real, name, settings, counts):
     ],
 )
 def test_titles(real, name, item, title):
-    assert read_titles(real / "ratings" / name)[item] == title
+    assert Catalogue().updated(real / "ratings" / name, pd.Index([item])).titles[item] == title
 
 
 def test_the_default_model_on_the_five_folds(real):
@@ -91,7 +90,7 @@ def test_default_lists_find_twice_the_favourites_of_popularity(real):
     frame = pd.concat(movielens_fold(real, 1), ignore_index=True).astype({"user": str, "item": str})
     test = frame.sample(frac=0.2, random_state=0)
     model, favourites = fit(frame.drop(test.index)), test[test["rating"] >= 4]
-    popular = replace(model, ranker=Popularity(model.history.item_counts))
+    popular = replace(model, ranked=model.ranked.ranked_by("popular"))
     found, by_popularity = (
         len(each.recommend().merge(favourites, on=["user", "item"])) for each in (model, popular)
     )

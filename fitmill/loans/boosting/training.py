@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import xgboost
 
+from fitmill.core.device import device_of
 from fitmill.core.errors import TrainingError
 from fitmill.core.progress import report_progress
-from fitmill.loans.boosting.device import device_of
 from fitmill.loans.boosting.history import BoostedFit, History
 from fitmill.loans.boosting.matrix import LARGE_ROWS, build_matrix, load_booster
 from fitmill.loans.boosting.teacher import teach

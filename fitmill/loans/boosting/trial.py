@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from fitmill.core.device import choose_device
 from fitmill.core.errors import InputError, suggest
 from fitmill.core.grid import expand_grid, name_candidate
 from fitmill.core.settings import Settings
 from fitmill.core.split import Window
-from fitmill.loans.boosting.device import choose_device
 from fitmill.loans.boosting.parameters import (
     BLEND_MEMBERS,
     LINEAR_DEFAULTS,

@@ -1,0 +1,127 @@
+"""Train the booster that orders candidates, on parts of the log that its retrievers have not seen."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.parallel import batches, map_threads, serial_blas
+from fitmill.core.progress import report_progress
+from fitmill.core.split import draw_uniform
+from fitmill.lists.features import describe_items
+from fitmill.lists.history import find_now
+from fitmill.lists.log import Log
+from fitmill.lists.metrics import find_targets
+from fitmill.lists.model import USERS_AT_ONCE, ListModel
+from fitmill.lists.rules import Rules
+from fitmill.lists.sparse import find_entries
+from fitmill.lists.splitting import identify
+
+HIDDEN_SHARE = 0.1
+MOST_DRAWS = 3
+MOST_PERIODS = 6
+ENOUGH_HITS = 25_000
+FEWEST_HITS = 1000
+"""With fewer to learn from, a booster is not tried unless it is asked for."""
+MOST_HIDDEN_ROWS = 4_000_000
+"""No further part is hidden once retrievers have been fitted on so many rows in all."""
+KEPT_MISSES = 0.3
+PARAMETERS = {
+    "objective": "binary:logistic",
+    "max_depth": 4,
+    "eta": 0.08,
+    "max_bin": 256,
+    "min_child_weight": 20,
+    "colsample_bytree": 0.5,
+    "lambda": 10,
+}
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: np.ndarray
+    is_hit: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Boosted:
+    booster: bytes
+    losses: pd.Series
+    """On the examples, by round."""
+    device: str
+
+
+def collect_examples(
+    train: Log, rules: Rules, fit_retrievers: Callable[[Log], ListModel], seed: int
+) -> list[Examples]:
+    """Candidates from the rest of the log, labelled by a hidden part; again, until there are enough."""
+    examples: list[Examples] = []
+    fitted_rows = 0
+    for shown, hidden in _hide_parts(train, rules, seed):
+        if count_hits(examples) >= ENOUGH_HITS or fitted_rows >= MOST_HIDDEN_ROWS:
+            break
+        if shown.any() and hidden.any():
+            examples += label_candidates(fit_retrievers(train.select(shown)), train.select(hidden), seed)
+            fitted_rows += int(shown.sum())
+    return examples
+
+
+def count_hits(examples: list[Examples]) -> int:
+    return sum(int(part.is_hit.sum()) for part in examples)
+
+
+def _hide_parts(train: Log, rules: Rules, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    now = find_now(train, rules)
+    if rules.by_time and rules.period and train.times is not None and now is not None:
+        for number in range(1, MOST_PERIODS + 1):
+            cut = now - number * rules.period
+            is_later = train.times > cut
+            yield ~is_later, is_later & (train.times <= cut + rules.period)
+        return
+    parts = draw_uniform(identify(train, rules), 2**32 + seed) // HIDDEN_SHARE
+    for number in range(MOST_DRAWS):
+        yield parts != number, parts == number
+
+
+def label_candidates(model: ListModel, hidden: Log, seed: int) -> list[Examples]:
+    """The model has its retrievers, and has not seen the `hidden` rows."""
+    targets = find_targets(hidden, model.history, model.rules)
+    user_index = model.history.user_ids.get_indexer(targets.user_ids)
+    retrievers = model.retrievers(describe_items(model.history, model.rules))
+
+    def label(rows: slice) -> Examples:
+        users, wanted = model.take(user_index[rows]), targets.pairs.rows(rows)
+        candidates = retrievers.retrieve(users)
+        owners, is_hit = candidates.items.row_index(), find_entries(wanted, candidates.items) >= 0
+        is_drawn = np.random.default_rng([seed, rows.start]).random(len(is_hit)) < KEPT_MISSES
+        # A user without a hit says nothing about the order.
+        kept = (np.bincount(owners, is_hit) > 0)[owners] & (is_hit | is_drawn)
+        # Every user's list counts the same, so the hits of one who has many count less.
+        weights = np.where(is_hit, wanted.lengths()[owners] ** -0.5, 1).astype(np.float32)
+        return Examples(retrievers.features.build(users, candidates)[kept], is_hit[kept], weights[kept])
+
+    with serial_blas():
+        return map_threads(label, batches(len(targets), USERS_AT_ONCE))
+
+
+def train_booster(examples: list[Examples], rounds: int, device: str, seed: int) -> Boosted:
+    import xgboost
+
+    from fitmill.core.device import choose_device, device_of
+
+    features, is_hit, weights = (
+        np.concatenate([getattr(part, name) for part in examples])
+        for name in ("features", "is_hit", "weights")
+    )
+    weights[is_hit] /= weights[is_hit].mean()
+    matrix = xgboost.QuantileDMatrix(features, is_hit, weight=weights, max_bin=PARAMETERS["max_bin"])
+    booster = xgboost.Booster(PARAMETERS | {"device": choose_device(device), "seed": seed}, [matrix])
+    losses = {}
+    for done in range(1, rounds + 1):
+        booster.update(matrix, done - 1)
+        if done == 1 or done % 10 == 0 or done == rounds:
+            losses[done] = float(booster.eval(matrix).rpartition(":")[2])
+        report_progress(done, rounds)
+    return Boosted(bytes(booster.save_raw()), pd.Series(losses), device_of(booster))

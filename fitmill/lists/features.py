@@ -1,0 +1,176 @@
+"""What the booster knows of a user and a candidate item.
+
+A stored booster reads these columns by position, so a change to them needs a new format.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fitmill.core.csr import Csr
+from fitmill.lists.history import HALF_LIVES, History, Users
+from fitmill.lists.implicit import ImplicitRanker
+from fitmill.lists.neighbours import Neighbours
+from fitmill.lists.ranking import TREND_HALF_LIFE, faded_counts
+from fitmill.lists.rules import Rules
+from fitmill.lists.sparse import find_entries
+
+TREND_HALF_LIVES = (0.07, TREND_HALF_LIFE, 1, 4)
+"""In periods."""
+
+Columns = dict[str, np.ndarray]
+
+
+def describe_items(history: History, rules: Rules) -> Columns:
+    """As shares and ratios, which stay comparable as the log grows."""
+    pairs, counts = history.by_user, history.item_counts
+    activity = np.log(pairs.lengths(), dtype=np.float32)[pairs.row_index()]
+    items = {
+        "share": counts / len(history.user_ids),
+        "users_activity": history.sum_by_item(activity) / counts,
+        "strength": (history.sum_by_item(pairs.data) + 2 * pairs.data.mean()) / (counts + 2),
+    }
+    if rules.repeats:
+        items["repeat_rate"] = (history.sum_by_item(history.facts["count"]) + 1) / (counts + 1)
+    if rules.by_time:
+        faded = {str(life): faded_counts(history, life) for life in TREND_HALF_LIVES}
+        items |= {f"trend_{life}": users / max(users.sum(), 1e-9) for life, users in faded.items()}
+        for (life, late), (_, early) in pairwise([*faded.items(), ("ever", counts)]):
+            items[f"rise_{life}"] = (late + 0.5) / (early + 1) * early.sum() / max(late.sum(), 1e-9)
+        items["age"] = np.zeros(len(counts), np.float32)
+        np.maximum.at(items["age"], pairs.indices, history.facts["age"])
+    return {name: values.astype(np.float32) for name, values in items.items()}
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Some users' candidates, with what retrieving them has already worked out."""
+
+    items: Csr
+    """Its values are 1 for those that a user would have without any filter, and 0 for the others."""
+    reasons: np.ndarray
+    first_hop: Csr
+    """The best neighbours of each user's items, with their scores."""
+    second_hop: Csr
+
+
+class _Table:
+    """Columns with a row per candidate."""
+
+    def __init__(self, users: Users, candidates: Csr) -> None:
+        self.columns: Columns = {}
+        self.users, self.candidates, self.rows = users, candidates, candidates.row_index()
+        self._pair_rows = users.pairs.row_index()
+        self._usual = np.maximum(np.bincount(self.rows, candidates.data), 1)
+
+    def add_standardized(self, name: str, values: np.ndarray) -> None:
+        """Over the user's unfiltered candidates, so that a filter changes no item's score."""
+
+        def mean(each: np.ndarray) -> np.ndarray:
+            return (np.bincount(self.rows, each * self.candidates.data) / self._usual).astype(np.float32)
+
+        deviations = values - mean(values)[self.rows]
+        self.columns[f"{name}_standardized"] = deviations / (np.sqrt(mean(deviations**2)) + 1e-12)[self.rows]
+
+    def add_both(self, name: str, values: np.ndarray) -> None:
+        self.columns[name] = values
+        self.add_standardized(name, values)
+
+    def users_mean(self, by_pair: np.ndarray) -> np.ndarray:
+        sums = np.bincount(self._pair_rows, by_pair, len(self.users))
+        return (sums / np.maximum(self.users.pairs.lengths(), 1))[self.rows]
+
+
+@dataclass(frozen=True)
+class Features:
+    neighbours: Neighbours
+    ease: Neighbours
+    als: ImplicitRanker
+    items: Columns
+    rules: Rules
+
+    def build(self, users: Users, candidates: Candidates) -> np.ndarray:
+        """float32, with a row per candidate."""
+        table = _Table(users, candidates.items)
+        columns, share = table.columns, self.items["share"]
+        columns |= {f"item_{name}": self.items[name][candidates.items.indices] for name in sorted(self.items)}
+        columns["user_items"] = users.pairs.lengths()[table.rows]
+        columns["user_strength"] = table.users_mean(users.pairs.data)
+        columns["rarer_than_usual"] = table.users_mean(np.log(share[users.pairs.indices])) - np.log(
+            columns["item_share"]
+        )
+        self._add_neighbours(table, candidates)
+        self._add_als(table)
+        if self.rules.by_time:
+            self._add_times(table)
+        if self.rules.repeats:
+            self._add_repeats(table)
+        matrix = np.empty((len(columns), len(table.rows)), np.float32)
+        for row, values in zip(matrix, columns.values(), strict=True):
+            row[:] = values
+        return np.ascontiguousarray(matrix.T)
+
+    def _add_neighbours(self, table: _Table, candidates: Candidates) -> None:
+        own, wanted = table.users.latest, candidates.items
+        plain = self.neighbours.terms(own.ones(), wanted)
+        table.add_both("hop", plain.total)
+        table.columns["nearest"] = plain.largest
+        table.columns["links"] = plain.number
+        table.columns["linked_share"] = plain.number / own.lengths()[table.rows]
+        by_strength = self.neighbours.terms(own, wanted).total
+        table.add_standardized("hop_by_strength", by_strength)
+        table.columns["linked_strength"] = (
+            (by_strength + 1e-9) / (plain.total + 1e-9) / table.columns["user_strength"]
+        )
+        rarity = self.items["share"][own.indices] ** np.float32(-0.4)
+        table.add_standardized(
+            "hop_by_rarity", self.neighbours.terms(own._replace(data=rarity), wanted).total
+        )
+        table.add_both("second_hop", self.neighbours.terms(candidates.first_hop, wanted).total)
+        table.add_standardized("third_hop", self.neighbours.terms(candidates.second_hop, wanted).total)
+        table.add_both("ease", self.ease.terms(own.ones(), wanted).total)
+
+    def _add_als(self, table: _Table) -> None:
+        users, items = self.als.vectors(table.users), self.als.items[table.candidates.indices]
+        products = np.einsum("nk,nk->n", users[table.rows], items)
+        lengths = np.linalg.norm(users, axis=1)[table.rows] * np.sqrt(np.einsum("nk,nk->n", items, items))
+        table.add_both("als", products)
+        table.add_both("als_cosine", products / (lengths + 1e-12))
+
+    def _add_times(self, table: _Table) -> None:
+        columns, pairs, ages = table.columns, table.users.pairs, table.users.facts["age"]
+        columns["away"] = ages[pairs.indptr[table.rows]]
+        columns["new_since_visit"] = columns["away"] - columns["item_age"]
+        columns["user_age"] = table.users_mean(ages)
+        columns["user_lateness"] = table.users_mean(
+            np.log1p(np.maximum(self.items["age"][pairs.indices] - ages, 0))
+        )
+        faded = pairs._replace(data=np.exp2(-ages)).head(table.users.latest.lengths().max(initial=0))
+        table.add_both("hop_by_age", self.neighbours.terms(faded, table.candidates).total)
+        momentum = columns[f"item_trend_{TREND_HALF_LIFE}"] / columns["item_share"] ** 0.65
+        table.add_standardized("trend", columns[f"item_trend_{TREND_HALF_LIFE}"])
+        table.add_standardized("hop_by_trend", columns["hop"] * momentum)
+        table.add_standardized("als_by_trend", columns["als"] * momentum)
+
+    def _add_repeats(self, table: _Table) -> None:
+        columns, users = table.columns, table.users
+        places = find_entries(users.pairs, table.candidates)
+
+        def own(by_pair: np.ndarray, otherwise: float = 0) -> np.ndarray:
+            return np.where(places >= 0, by_pair[places], np.float32(otherwise))
+
+        table.add_both("own_count", own(users.facts["count"]))
+        columns["own_strength"] = own(users.pairs.data)
+        columns["user_repeat_rate"] = table.users_mean(users.facts["count"])
+        most = np.maximum.reduceat(users.facts["count"], users.pairs.indptr[:-1])
+        columns["own_share"] = columns["own_count"] / most[table.rows]
+        if self.rules.by_time:
+            for life in HALF_LIVES:
+                table.add_both(f"own_faded_{life}", own(users.facts[f"faded_{life}"]))
+            columns["own_age"] = own(users.facts["age"], np.nan)
+            columns["own_age_at_visit"] = columns["own_age"] - columns["away"]
+            table.add_both(
+                "own_by_trend",
+                columns[f"own_faded_{HALF_LIVES[-1]}"] * np.sqrt(columns[f"item_trend_{TREND_HALF_LIFE}"]),
+            )

@@ -1,0 +1,120 @@
+"""Who did what when: outside ids, dense indices, values and times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.csr import count_each
+from fitmill.core.parallel import batches, map_threads
+from fitmill.core.split import hash_texts, mix
+from fitmill.core.text import as_column, factorize_ids, relabel
+from fitmill.storage.tables import read_ids, read_table, write_ids, write_table
+
+
+@dataclass(frozen=True)
+class Log:
+    """A row per event or rating."""
+
+    user_ids: pd.Index
+    item_ids: pd.Index
+    user_index: np.ndarray
+    """int32, into `user_ids`."""
+    item_index: np.ndarray
+    values: np.ndarray
+    """float32: an event's weight, or a rating."""
+    times: np.ndarray | None = None
+    """float64, in seconds where they are dates, with NaN for a row that has none."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """The rows of a mask, without the ids that then have no row."""
+
+        def narrow(side: tuple[pd.Index, np.ndarray]) -> tuple[pd.Index, np.ndarray]:
+            ids, index = side
+            index = index[rows]
+            used = count_each(index, len(ids)) > 0
+            index = index if used.all() else relabel(index, np.cumsum(used, dtype=np.int32) - np.int32(1))
+            return ids[used], index
+
+        users, items = map_threads(
+            narrow, [(self.user_ids, self.user_index), (self.item_ids, self.item_index)]
+        )
+        return replace(
+            self,
+            user_ids=users[0],
+            item_ids=items[0],
+            user_index=users[1],
+            item_index=items[1],
+            values=self.values[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+    @cached_property
+    def user_counts(self) -> np.ndarray:
+        return count_each(self.user_index, len(self.user_ids))
+
+    @cached_property
+    def item_counts(self) -> np.ndarray:
+        return count_each(self.item_index, len(self.item_ids))
+
+    def pair_keys(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """An int64 for each of these rows that tells its user and item from any other pair of this log."""
+        return self.user_index[rows].astype(np.int64) * len(self.item_ids) + self.item_index[rows]
+
+    def identities(self) -> np.ndarray:
+        """A uint64 per row that depends on its user's and its item's id alone."""
+        users, items = hash_texts(self.user_ids), hash_texts(self.item_ids)
+        identities = np.empty(len(self), np.uint64)
+
+        def fill(rows: slice) -> None:
+            identities[rows] = mix(users[self.user_index[rows]], items[self.item_index[rows]])
+
+        map_threads(fill, batches(len(self), 2**16))
+        return identities
+
+    def indexed_by(self, user_ids: pd.Index, item_ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's user and item as positions among other ids, with -1 for an unknown one."""
+        users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
+        return users.astype(np.int32)[self.user_index], items.astype(np.int32)[self.item_index]
+
+    def write(self, folder: Path) -> None:
+        """`events.parquet` holds positions among the ids of the two other tables."""
+        columns = {"user_index": self.user_index, "item_index": self.item_index, "values": self.values}
+        write_table(
+            folder / "events.parquet", columns | ({} if self.times is None else {"times": self.times})
+        )
+        write_ids(folder / "users.parquet", self.user_ids)
+        write_ids(folder / "items.parquet", self.item_ids)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        columns = {
+            name: column.to_numpy(copy=True) for name, column in read_table(folder / "events.parquet").items()
+        }
+        return cls(read_ids(folder / "users.parquet"), read_ids(folder / "items.parquet"), **columns)
+
+
+def join_logs(logs: Sequence[Log]) -> Log:
+    """Logs that all have times, or that all have none."""
+    if len(logs) == 1:
+        return logs[0]
+    _, user_ids = factorize_ids(as_column(pd.concat(log.user_ids.to_series() for log in logs)))
+    _, item_ids = factorize_ids(as_column(pd.concat(log.item_ids.to_series() for log in logs)))
+    users, items = zip(*(log.indexed_by(user_ids, item_ids) for log in logs), strict=True)
+    times = [log.times for log in logs if log.times is not None]
+    values = np.concatenate([log.values for log in logs])
+    return Log(
+        user_ids,
+        item_ids,
+        np.concatenate(users),
+        np.concatenate(items),
+        values,
+        np.concatenate(times) if times else None,
+    )

@@ -1,0 +1,214 @@
+"""What the models of ratings and of events share: lists and similar items, in outside ids."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from fitmill.core.errors import InputError, name_some, suggest
+from fitmill.core.parallel import batches, map_threads, serial_blas
+from fitmill.lists.catalogue import Catalogue
+from fitmill.lists.filters import find_allowed
+from fitmill.lists.history import Users
+from fitmill.lists.ids import locate, must_be_text
+from fitmill.lists.model import USERS_AT_ONCE, ListModel
+from fitmill.lists.ranking import Reason
+from fitmill.storage.models import Model
+
+ROWS_AT_ONCE = 2**19
+_REASONS = pd.array([reason.name.lower() for reason in Reason], dtype="str")
+
+
+class Listed(NamedTuple):
+    """A row per listed item, by user and then best first."""
+
+    rows: np.ndarray
+    """The user, as a position among those asked for."""
+    places: np.ndarray
+    items: np.ndarray
+    scores: np.ndarray
+    reasons: np.ndarray
+    leads: np.ndarray
+    """The user's item that led to it, or -1."""
+
+
+def make_lists(
+    model: ListModel,
+    take: Callable[[np.ndarray], Users],
+    user_index: np.ndarray,
+    n: int,
+    allowed: np.ndarray | None,
+) -> Listed:
+    """`take` gives the users at some of the indices. The index -1 is a user of whom nothing is known."""
+    shape = (len(user_index), n)
+    items, leads = np.full(shape, -1, np.int32), np.full(shape, -1, np.int32)
+    scores, reasons = np.zeros(shape, np.float32), np.zeros(shape, np.int8)
+    known = np.flatnonzero(user_index >= 0)
+
+    def work(some: slice) -> None:
+        rows = known[some]
+        users = replace(take(user_index[rows]), allowed=allowed)
+        lists = model.top(users, n)
+        items[rows], scores[rows] = lists.items, lists.scores
+        reasons[rows], leads[rows] = model.explain(users, lists)
+
+    with serial_blas():
+        map_threads(work, batches(len(known), USERS_AT_ONCE))
+    if (is_stranger := user_index < 0).any():
+        items[is_stranger], scores[is_stranger], reasons[is_stranger] = model.top_for_strangers(n, allowed)
+    is_filled = items >= 0
+    return Listed(*np.nonzero(is_filled), *(table[is_filled] for table in (items, scores, reasons, leads)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Recommender(Model):
+    """Ids may be given as text or as numbers; they come back as text.
+
+    Lists take three filters. `where` is a dictionary from the catalogue's columns to a value or a list of
+    them, and `only` and `exclude` are lists of ids.
+    """
+
+    catalogue: Catalogue = field(default_factory=Catalogue, kw_only=True)
+
+    @property
+    @abstractmethod
+    def list_model(self) -> ListModel: ...
+
+    @property
+    def titles(self) -> pd.Series | None:
+        """By item id."""
+        return self.catalogue.titles
+
+    def with_items(self, items: Any) -> Self:
+        """The same model with another catalogue: a file or a table of item ids, titles and other columns."""
+        return replace(self, catalogue=self.catalogue.updated(items, self._item_ids))
+
+    def knows_user(self, user: Any) -> bool:
+        return bool(locate([user], self.list_model.history.user_ids).positions[0] >= 0)
+
+    def recommend(
+        self, users: Any = None, n: int = 10, *, where: Any = None, only: Any = None, exclude: Any = None
+    ) -> pd.DataFrame:
+        """`n` items for each user, or for all. An unknown user gets what is trending, or else popular."""
+        parts = list(self.recommend_batches(users, n, where=where, only=only, exclude=exclude))
+        return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+
+    def recommend_batches(
+        self, users: Any = None, n: int = 10, *, where: Any = None, only: Any = None, exclude: Any = None
+    ) -> Iterator[pd.DataFrame]:
+        """The table of `recommend`, a bounded part at a time."""
+        model, n, allowed = self.list_model, self._list_length(n), self._allow(where, only, exclude)
+        if users is None:
+            ids, index = model.history.user_ids.array, np.arange(len(model.history.user_ids))
+        else:
+            located = locate(users, model.history.user_ids)
+            ids, index = located.texts(), located.positions
+        for rows in batches(len(index), max(1, ROWS_AT_ONCE // n)) or [slice(0)]:
+            listed = make_lists(model, model.take, index[rows], n, allowed)
+            own = self._own_columns(index[rows][listed.rows], listed.items)
+            yield self._list_table(ids[rows], listed, own, self._name_sources(index[rows] < 0, "model"))
+
+    def similar(
+        self, item: Any, n: int = 10, *, where: Any = None, only: Any = None, exclude: Any = None
+    ) -> pd.DataFrame:
+        """The items that are most like one. `item` is an id, or a title that only one item has."""
+        items, similarities = self.list_model.find_similar(self._find_item(item))
+        allowed = self._allow(where, only, exclude)
+        kept = (np.arange(len(items)) if allowed is None else np.flatnonzero(allowed[items]))[
+            : self._list_length(n)
+        ]
+        table = {
+            "rank": np.arange(len(kept)) + 1,
+            "item": self._item_ids.array.take(items[kept]),
+            "similarity": similarities[kept].astype(float),
+        }
+        return pd.DataFrame(table | self._titled("title", items[kept]))
+
+    def request_columns(self) -> dict[str, bool]:
+        history = self.list_model.history
+        return {"user": must_be_text(history.user_ids), "item": must_be_text(history.item_ids)}
+
+    def request_parameters(self) -> dict[str, Any]:
+        return {"n": 10, "where": [], "only": [], "exclude": []}
+
+    def _answer_lists(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame | None:
+        """Users alone get lists, and items alone similar items. None for any other request."""
+        if request.filter(["user", "item"]).isna().any(axis=None):
+            raise InputError("An id is blank. MLflow reads the id NA in CSV as a blank: send JSON.")
+        if list(request) == ["user"]:
+            return self.recommend(request["user"], **parameters)
+        if list(request) == ["item"] and len(request):
+            ids = locate(request["item"], self._item_ids).texts()
+            return pd.concat(
+                [self.similar(item, **parameters).assign(similar_to=item) for item in ids], ignore_index=True
+            )
+        return None
+
+    @property
+    def _item_ids(self) -> pd.Index:
+        return self.list_model.history.item_ids
+
+    @cached_property
+    def _item_titles(self) -> pd.Series | None:
+        return None if self.titles is None else self.titles.reindex(self._item_ids).astype("str")
+
+    def _allow(self, where: Any, only: Any, exclude: Any) -> np.ndarray | None:
+        return find_allowed(self.catalogue, self._item_ids, where, only, exclude)
+
+    def _list_length(self, n: Any) -> int:
+        if isinstance(n, bool) or not isinstance(n, int | float | np.integer) or not n >= 1 or n % 1:
+            raise InputError(f"A list needs a whole length of at least 1, not {n!r}.")
+        return min(int(n), len(self._item_ids))
+
+    def _find_item(self, item: Any) -> int:
+        located = locate([item], self._item_ids)
+        (text,), (position,) = located.texts(), located.positions
+        if position >= 0:
+            return int(position)
+        titles = pd.Series([], dtype="str") if self._item_titles is None else self._item_titles
+        matches = np.flatnonzero(titles.str.casefold() == str(text).casefold())
+        if len(matches) > 1:
+            raise InputError(
+                f"Several items are called {text!r}. Give one id: {name_some(titles.index[matches])}."
+            )
+        if not len(matches):
+            raise InputError(f"The model has no item {text!r}.{suggest(str(text), titles.dropna()[:50_000])}")
+        return int(matches[0])
+
+    def _own_columns(self, user_index: np.ndarray, item_index: np.ndarray) -> dict[str, np.ndarray]:
+        """What a pipeline adds to the lists of the model's own users."""
+        return {}
+
+    def _name_sources(self, is_stranger: np.ndarray, personal: str) -> pd.api.extensions.ExtensionArray:
+        is_shared = is_stranger | (self.list_model.method in ("popular", "trending"))
+        return pd.array([personal, "popular"], dtype="str").take(is_shared.astype(np.int8))
+
+    def _list_table(
+        self,
+        user_ids: pd.api.extensions.ExtensionArray,
+        listed: Listed,
+        own: Mapping[str, np.ndarray],
+        sources: pd.api.extensions.ExtensionArray,
+    ) -> pd.DataFrame:
+        item_ids = self._item_ids.array
+        table = {
+            "user": user_ids.take(listed.rows),
+            "rank": listed.places + 1,
+            "item": item_ids.take(listed.items),
+            "score": listed.scores.astype(float),
+            **own,
+            "source": sources.take(listed.rows),
+            **self._titled("title", listed.items),
+            "reason": _REASONS.take(listed.reasons),
+            "because": item_ids.take(listed.leads, allow_fill=True),
+            **self._titled("because_title", listed.leads),
+        }
+        return pd.DataFrame(table, copy=False)
+
+    def _titled(self, column: str, item_index: np.ndarray) -> dict[str, pd.api.extensions.ExtensionArray]:
+        titles = self._item_titles
+        return {} if titles is None else {column: titles.array.take(item_index, allow_fill=True)}

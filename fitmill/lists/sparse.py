@@ -1,0 +1,54 @@
+"""Products of sparse matrices, of which only a few entries are wanted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitmill.core.csr import Csr
+
+
+class Terms(NamedTuple):
+    """Of the terms that add up to each wanted entry of a product."""
+
+    total: np.ndarray
+    largest: np.ndarray
+    number: np.ndarray
+    lead: np.ndarray
+    """The position, among the left side's entries, of the largest term. -1 where none is above 0."""
+
+
+def top_products(
+    rows: Csr, matrix: Csr, banned: Csr, scales: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of each row's `n` largest entries of `rows @ matrix * scales`, largest first.
+
+    Only entries above 0 and outside `banned` count. An empty place has the column -1.
+    """
+    from fitmill.lists.kernels import select_top_products  # Predicting needs no numba.
+
+    columns, width = np.full((rows.height, n), -1, np.int32), len(scales)
+    values = np.zeros(columns.shape, np.float32)
+    scratch = np.zeros(width, np.float32), np.zeros(width, np.uint8), np.empty(width + 1, np.int32)
+    select_top_products(rows.frozen(), matrix.frozen(), banned.frozen(), scales, values, columns, *scratch)
+    order = np.argsort(-values, axis=1, kind="stable")
+    return np.take_along_axis(columns, order, 1), np.take_along_axis(values, order, 1)
+
+
+def products_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> Terms:
+    """The entries of `rows @ matrix`, which has `width` columns, at the places of those of `wanted`."""
+    from fitmill.lists.kernels import gather_products
+
+    terms = np.zeros((len(wanted.indices) + 1, 3), np.float32)
+    leads = np.full(len(terms), -1, np.int32)
+    gather_products(rows.frozen(), matrix.frozen(), wanted.frozen(), terms, leads, np.zeros(width, np.int32))
+    return Terms(terms[1:, 0], terms[1:, 1], terms[1:, 2], leads[1:])
+
+
+def find_entries(rows: Csr, wanted: Csr) -> np.ndarray:
+    """The position among the entries of `rows` of each entry of `wanted`, or -1."""
+    own, asked = ((csr.row_index().astype(np.int64) << 32) + csr.indices for csr in (rows, wanted))
+    if not len(own):
+        return np.full(len(asked), -1)
+    order = np.argsort(own)
+    places = order[np.minimum(np.searchsorted(own[order], asked), len(own) - 1)]
+    return np.where(own[places] == asked, places, -1)
