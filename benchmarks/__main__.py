@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks import commands, fits, flows, loans
+from benchmarks import commands, fits, flows, lists, loans
 from fitmill.core.environment import quiet_variables
 
 USUAL = {
@@ -16,6 +16,9 @@ USUAL = {
 PARTS = USUAL | {
     "accuracy": fits.compare_accuracy,
     "growth": flows.time_growth,
+    "lists-accuracy": lists.compare_accuracy,
+    "lists-weeks": lists.retrain_weekly,
+    "events-growth": lists.time_growth,
     "loans-accuracy": loans.compare_accuracy,
     "loans-months": loans.retrain_monthly,
 }

@@ -146,7 +146,7 @@ def _time_calls(folder: Path) -> None:
         [pairs[:1], pairs],
         floor,
     )
-    ranker = model.ranker
+    ranker = model.list_model.rankers["als"]
     floor = clock(lambda: [(block @ ranker.items.T).shape for block in np.split(ranker.users[:10_000], 100)])[
         0
     ]
@@ -173,7 +173,7 @@ def time_commands() -> None:
             write_ratings(folder / f"ratings-{size}.csv", ratings)
             write_loans(folder / f"loans-{size}.csv", loans)
         (folder / "new.csv").write_text("item,rating\n1,5\n2,1\n")
-        quick = settings(model__iterations=10, baselines=[])
+        quick = settings(model__iterations=10, baselines=[], ranking__algorithm="als")
         run([*FITMILL, "ratings", "train", "ratings-large.csv", *quick], folder)
         run(
             [*FITMILL, "loans", "train", write_loans(folder / "loans.csv", 30_000), *settings(rounds=400)],

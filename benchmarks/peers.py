@@ -96,6 +96,18 @@ def myfm(train: pd.DataFrame) -> Fit:
     return fit
 
 
+def implicit_vectors(
+    confidence: sparse.csr_matrix, factors: int, penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The users' and the items'."""
+    from implicit.als import AlternatingLeastSquares
+
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(factors, regularization=penalty, use_gpu=False, random_state=0)
+        model.fit(confidence, show_progress=False)
+    return model.user_factors, model.item_factors
+
+
 def implicit_lists(train: pd.DataFrame, factors: int, iterations: int = 15) -> Callable[[], np.ndarray]:
     """Fits implicit's ALS, and returns the work of listing ten unseen items for every user."""
     from implicit.als import AlternatingLeastSquares

@@ -36,7 +36,7 @@ def train(
 ) -> "TrainingRun":
     """What `fitmill PIPELINE train` does: a Prefect flow that is logged to MLflow and registers its model.
 
-    `data`, `test` and `items` are each a table or a path, and the loans' `data` may be a list of them.
+    `data`, `test` and `items` are each a table or a path, and for events and loans `data` may be a list.
     `config` is a conf file or a recipe's name. `settings` override it: `{"model.factors": [8, 32]}`, or
     nested. The `workspace` is by default that of `FITMILL_WORKSPACE`, or else the current folder.
     """

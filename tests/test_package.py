@@ -94,7 +94,7 @@ def test_the_demo_runs_from_an_install_beside_a_users_own_flows_and_tasks(reposi
         for name in ("flows", "tasks"):
             (shell.root / name).mkdir()
             (shell.root / name / "__init__.py").write_text("raise SystemExit('not ours')")
-        assert [outcome["model"]["champion"] for outcome in shell.json("demo").values()] == [True, True]
+        assert [outcome["model"]["champion"] for outcome in shell.json("demo").values()] == [True] * 3
         if source == "wheel":
             train = ["ratings", "train", "data/outputs/generated-ratings.csv", *QUICK, *sets(name="mine")]
             assert "ingest" not in ran(shell.json(*train))

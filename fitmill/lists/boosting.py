@@ -9,7 +9,6 @@ import pandas as pd
 from fitmill.core.parallel import batches, map_threads, serial_blas
 from fitmill.core.progress import report_progress
 from fitmill.core.split import draw_uniform
-from fitmill.lists.features import describe_items
 from fitmill.lists.history import find_now
 from fitmill.lists.log import Log
 from fitmill.lists.metrics import find_targets
@@ -29,10 +28,12 @@ MOST_HIDDEN_ROWS = 4_000_000
 KEPT_MISSES = 0.3
 PARAMETERS = {
     "objective": "binary:logistic",
-    "max_depth": 4,
+    "max_depth": 5,
     "eta": 0.08,
     "max_bin": 256,
-    "min_child_weight": 20,
+    "min_child_weight": 50,
+    "subsample": 0.5,
+    "colsample_bynode": 0.5,
     "colsample_bytree": 0.5,
     "lambda": 10,
 }
@@ -89,7 +90,7 @@ def label_candidates(model: ListModel, hidden: Log, seed: int) -> list[Examples]
     """The model has its retrievers, and has not seen the `hidden` rows."""
     targets = find_targets(hidden, model.history, model.rules)
     user_index = model.history.user_ids.get_indexer(targets.user_ids)
-    retrievers = model.retrievers(describe_items(model.history, model.rules))
+    retrievers = model.retrievers()
 
     def label(rows: slice) -> Examples:
         users, wanted = model.take(user_index[rows]), targets.pairs.rows(rows)

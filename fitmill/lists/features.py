@@ -22,12 +22,13 @@ TREND_HALF_LIVES = (0.07, TREND_HALF_LIFE, 1, 4)
 Columns = dict[str, np.ndarray]
 
 
-def describe_items(history: History, rules: Rules) -> Columns:
+def describe_items(history: History, neighbours: Neighbours, rules: Rules) -> Columns:
     """As shares and ratios, which stay comparable as the log grows."""
     pairs, counts = history.by_user, history.item_counts
     activity = np.log(pairs.lengths(), dtype=np.float32)[pairs.row_index()]
     items = {
         "share": counts / len(history.user_ids),
+        "neighbourhood": np.bincount(neighbours.weights.row_index(), neighbours.weights.data, len(counts)),
         "users_activity": history.sum_by_item(activity) / counts,
         "strength": (history.sum_by_item(pairs.data) + 2 * pairs.data.mean()) / (counts + 2),
     }
@@ -118,6 +119,8 @@ class Features:
         table.columns["nearest"] = plain.largest
         table.columns["links"] = plain.number
         table.columns["linked_share"] = plain.number / own.lengths()[table.rows]
+        table.columns["hop_per_item"] = plain.total / own.lengths()[table.rows]
+        table.columns["hop_per_neighbourhood"] = plain.total / (table.columns["item_neighbourhood"] + 1e-6)
         by_strength = self.neighbours.terms(own, wanted).total
         table.add_standardized("hop_by_strength", by_strength)
         table.columns["linked_strength"] = (
@@ -128,6 +131,9 @@ class Features:
             "hop_by_rarity", self.neighbours.terms(own._replace(data=rarity), wanted).total
         )
         table.add_both("second_hop", self.neighbours.terms(candidates.first_hop, wanted).total)
+        first = candidates.first_hop
+        sharpened = first._replace(data=first.data**2 / np.sqrt(self.items["share"][first.indices]))
+        table.add_standardized("second_hop_by_rarity", self.neighbours.terms(sharpened, wanted).total)
         table.add_standardized("third_hop", self.neighbours.terms(candidates.second_hop, wanted).total)
         table.add_both("ease", self.ease.terms(own.ones(), wanted).total)
 

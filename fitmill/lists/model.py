@@ -10,7 +10,7 @@ import numpy as np
 
 from fitmill.core.csr import Csr
 from fitmill.core.parallel import batches, map_threads, serial_blas
-from fitmill.lists.features import Features
+from fitmill.lists.features import Columns, Features, describe_items
 from fitmill.lists.history import History, Users, summarize
 from fitmill.lists.implicit import ImplicitRanker
 from fitmill.lists.log import Log
@@ -158,13 +158,13 @@ class ListModel:
         if "xgboost" not in stored:
             return model
         items = {name: load_array(folder, f"feature_{name}") for name in about["item_features"]}
-        return model.boosted(items, (folder / "booster.ubj").read_bytes())
+        return model.boosted((folder / "booster.ubj").read_bytes(), items)
 
-    def retrievers(self, items: dict[str, np.ndarray]) -> Retrievers:
-        rankers = self.rankers
-        return Retrievers(
-            Features(rankers["neighbours"], rankers["ease"], rankers["als"], items, self.rules), self.fallback
-        )
+    def retrievers(self, items: Columns | None = None) -> Retrievers:
+        """`items` are the items' features, where they were stored."""
+        neighbours, ease, als = (self.rankers[name] for name in ("neighbours", "ease", "als"))
+        items = items or describe_items(self.history, neighbours, self.rules)
+        return Retrievers(Features(neighbours, ease, als, items, self.rules), self.fallback)
 
-    def boosted(self, items: dict[str, np.ndarray], booster: bytes) -> Self:
+    def boosted(self, booster: bytes, items: Columns | None = None) -> Self:
         return self.ranked_by("xgboost", Reranker(self.retrievers(items), booster))

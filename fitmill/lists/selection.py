@@ -15,7 +15,6 @@ from fitmill.core.results import Fit, Selection, select
 from fitmill.core.settings import Settings
 from fitmill.core.split import Window
 from fitmill.lists.boosting import FEWEST_HITS, collect_examples, count_hits, label_candidates, train_booster
-from fitmill.lists.features import describe_items
 from fitmill.lists.history import find_now, summarize
 from fitmill.lists.implicit import ImplicitAls
 from fitmill.lists.log import Log
@@ -56,6 +55,7 @@ class Plan(Settings):
     """Those that may win. Without validation rows, the first does."""
     trials: list[Trial]
     """All but the booster's, which waits for the best of ALS."""
+    notes: list[str]
 
 
 def start_model(log: Log, rules: Rules) -> ListModel:
@@ -104,7 +104,13 @@ def plan_trials(settings: ListSettings, rules: Rules, rows: int, items: int, see
             varied = {name: f"{getattr(als, name):g}" for name, values in axes.items() if len(values) > 1}
             name = name_candidate(method, varied if method == "als" else {})
             trials.append(Trial(method=cast(Method, method), als=als, name=name, seed=seed))
-    return Plan(methods=methods, trials=trials)
+    notes = []
+    if rows > LARGE_ROWS and "auto" in settings.algorithm:
+        notes.append(
+            f"Above {LARGE_ROWS:,} rows, auto leaves out neighbours, ease and xgboost. Name one to run it "
+            "anyway."
+        )
+    return Plan(methods=methods, trials=trials, notes=notes)
 
 
 def run_trial(fold: Fold, trial: Trial) -> Fit:
@@ -161,16 +167,12 @@ def run_booster(train: Log, fold: Fold, trial: Trial, settings: ListSettings) ->
         return BoosterFit(_curve(pd.Series([], np.arange(0), float)), [])
     boosted = train_booster(examples, settings.rounds, settings.device, trial.seed)
     retrievers = trial.add_to(fold.model)
-    validation = fold.validate(_boost(retrievers, boosted.booster))
+    validation = fold.validate(retrievers.boosted(boosted.booster))
     if latest := label_candidates(retrievers, fold.validation, trial.seed):
         boosted = train_booster(examples + latest, settings.rounds, settings.device, trial.seed)
     parameters = {"algorithm": "xgboost", "rounds": settings.rounds} | trial.als.model_dump()
     candidate = Candidate(trial.name, parameters, settings.rounds, float(boosted.losses.iloc[-1]), validation)
     return BoosterFit(_curve(boosted.losses), [candidate], boosted.booster, boosted.device)
-
-
-def _boost(model: ListModel, booster: bytes) -> ListModel:
-    return model.boosted(describe_items(model.history, model.rules), booster)
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ class Recipe:
     def fit(self, log: Log) -> ListModel:
         model = self.winner.add_to(start_model(log, self.rules))
         if self.booster:
-            model = _boost(model, self.booster)
+            model = model.boosted(self.booster)
         elif not {"als", "neighbours"} & set(model.rankers):  # For similar items.
             model = model.ranked_by("neighbours", fit_neighbours(model.history, "neighbours")).ranked_by(
                 model.method
@@ -199,7 +201,7 @@ class Recipe:
 def choose(
     plan: Plan, fits: Sequence[Fit], boosted: BoosterFit | None, rules: Rules
 ) -> tuple[Selection, Recipe]:
-    booster_trial, notes = plan_booster(plan, fits), []
+    booster_trial, notes = plan_booster(plan, fits), list(plan.notes)
     ran = [(trial, fit) for trial, fit in zip(plan.trials, fits, strict=True) if trial.method in plan.methods]
     if boosted and boosted.candidates:
         ran.append((booster_trial, boosted))

@@ -47,9 +47,8 @@ def split_log(
     values["repeats"] = bool(repeats)
     if period and end is not None and not why_not:
         window = _split_by_time(log, period, end, has_test, bool(settings.validation_share))
-        last = "the latest" if has_test else "the"
         notes = [
-            f"Lists are {'chosen and tested' if has_test else 'chosen'} on {last} periods of "
+            f"Lists are {'chosen and tested' if has_test else 'chosen'} on the latest periods of "
             f"{describe_period(period, end)} up to {describe_time(end)}."
         ]
     else:
