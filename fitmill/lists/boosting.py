@@ -12,7 +12,8 @@ from fitmill.core.split import draw_uniform
 from fitmill.lists.history import find_now
 from fitmill.lists.log import Log
 from fitmill.lists.metrics import find_targets
-from fitmill.lists.model import USERS_AT_ONCE, ListModel
+from fitmill.lists.model import USERS_AT_ONCE
+from fitmill.lists.reranking import Retrievers
 from fitmill.lists.rules import Rules
 from fitmill.lists.sparse import find_entries
 from fitmill.lists.splitting import identify
@@ -20,16 +21,16 @@ from fitmill.lists.splitting import identify
 HIDDEN_SHARE = 0.1
 MOST_DRAWS = 3
 MOST_PERIODS = 6
-ENOUGH_HITS = 25_000
+ENOUGH_HITS = 18_000
 FEWEST_HITS = 1000
 """With fewer to learn from, a booster is not tried unless it is asked for."""
 MOST_HIDDEN_ROWS = 4_000_000
 """No further part is hidden once retrievers have been fitted on so many rows in all."""
-KEPT_MISSES = 0.3
+KEPT_MISSES = 0.25
 PARAMETERS = {
     "objective": "binary:logistic",
     "max_depth": 5,
-    "eta": 0.08,
+    "eta": 0.05,
     "max_bin": 256,
     "min_child_weight": 50,
     "subsample": 0.5,
@@ -55,7 +56,7 @@ class Boosted:
 
 
 def collect_examples(
-    train: Log, rules: Rules, fit_retrievers: Callable[[Log], ListModel], seed: int
+    train: Log, rules: Rules, fit_retrievers: Callable[[Log], Retrievers], seed: int
 ) -> list[Examples]:
     """Candidates from the rest of the log, labelled by a hidden part; again, until there are enough."""
     examples: list[Examples] = []
@@ -86,21 +87,21 @@ def _hide_parts(train: Log, rules: Rules, seed: int) -> Iterator[tuple[np.ndarra
         yield parts != number, parts == number
 
 
-def label_candidates(model: ListModel, hidden: Log, seed: int) -> list[Examples]:
-    """The model has its retrievers, and has not seen the `hidden` rows."""
-    targets = find_targets(hidden, model.history, model.rules)
-    user_index = model.history.user_ids.get_indexer(targets.user_ids)
-    retrievers = model.retrievers()
+def label_candidates(retrievers: Retrievers, hidden: Log, seed: int) -> list[Examples]:
+    """The retrievers have not seen the `hidden` rows."""
+    history, rules = retrievers.features.history, retrievers.features.rules
+    targets = find_targets(hidden, history, rules)
+    user_index = history.user_ids.get_indexer(targets.user_ids)
 
     def label(rows: slice) -> Examples:
-        users, wanted = model.take(user_index[rows]), targets.pairs.rows(rows)
+        users, wanted = history.take(user_index[rows], repeats=rules.repeats), targets.pairs.rows(rows)
         candidates = retrievers.retrieve(users)
         owners, is_hit = candidates.items.row_index(), find_entries(wanted, candidates.items) >= 0
         is_drawn = np.random.default_rng([seed, rows.start]).random(len(is_hit)) < KEPT_MISSES
         # A user without a hit says nothing about the order.
         kept = (np.bincount(owners, is_hit) > 0)[owners] & (is_hit | is_drawn)
         # Every user's list counts the same, so the hits of one who has many count less.
-        weights = np.where(is_hit, wanted.lengths()[owners] ** -0.5, 1).astype(np.float32)
+        weights = np.where(is_hit, wanted.lengths()[owners] ** -0.25, 1).astype(np.float32)
         return Examples(retrievers.features.build(users, candidates)[kept], is_hit[kept], weights[kept])
 
     with serial_blas():

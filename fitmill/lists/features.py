@@ -9,14 +9,15 @@ from itertools import pairwise
 import numpy as np
 
 from fitmill.core.csr import Csr
+from fitmill.lists.graph import Graph
 from fitmill.lists.history import HALF_LIVES, History, Users
 from fitmill.lists.implicit import ImplicitRanker
 from fitmill.lists.neighbours import Neighbours
 from fitmill.lists.ranking import TREND_HALF_LIFE, faded_counts
 from fitmill.lists.rules import Rules
-from fitmill.lists.sparse import find_entries
+from fitmill.lists.sparse import Terms, dense_products_at, find_entries, products_at
 
-TREND_HALF_LIVES = (0.07, TREND_HALF_LIFE, 1, 4)
+TREND_HALF_LIVES = (0.04, TREND_HALF_LIFE, 0.5, 2)
 """In periods."""
 
 Columns = dict[str, np.ndarray]
@@ -54,6 +55,7 @@ class Candidates:
     first_hop: Csr
     """The best neighbours of each user's items, with their scores."""
     second_hop: Csr
+    similar_users: Csr
 
 
 class _Table:
@@ -88,6 +90,8 @@ class Features:
     neighbours: Neighbours
     ease: Neighbours
     als: ImplicitRanker
+    graph: Graph
+    history: History
     items: Columns
     rules: Rules
 
@@ -103,6 +107,8 @@ class Features:
         )
         self._add_neighbours(table, candidates)
         self._add_als(table)
+        self._add_similar_users(table, candidates.similar_users)
+        self._add_vectors(table)
         if self.rules.by_time:
             self._add_times(table)
         if self.rules.repeats:
@@ -138,11 +144,48 @@ class Features:
         table.add_both("ease", self.ease.terms(own.ones(), wanted).total)
 
     def _add_als(self, table: _Table) -> None:
-        users, items = self.als.vectors(table.users), self.als.items[table.candidates.indices]
-        products = np.einsum("nk,nk->n", users[table.rows], items)
-        lengths = np.linalg.norm(users, axis=1)[table.rows] * np.sqrt(np.einsum("nk,nk->n", items, items))
+        users = self.als.vectors(table.users)
+        products, cosines = dense_products_at(users, self.als.items, table.candidates, users.shape[1])
         table.add_both("als", products)
-        table.add_both("als_cosine", products / (lengths + 1e-12))
+        table.add_both("als_cosine", cosines)
+
+    def _add_similar_users(self, table: _Table, similar: Csr) -> None:
+        """The candidate's score from the similar users, at three sharpnesses."""
+        columns, best = table.columns, np.zeros(similar.height, np.float32)
+        np.maximum.at(best, similar.row_index(), similar.data)
+        shares, weights = (
+            similar.data / best[similar.row_index()],
+            np.sqrt(self.graph.user_scales[similar.indices]),
+        )
+
+        def terms(power: int) -> Terms:
+            rows = similar._replace(data=shares**power * weights)
+            return products_at(rows, self.history.by_user, table.candidates, len(self.history.item_ids))
+
+        counts, usual = self.history.item_counts[table.candidates.indices], terms(2)
+        table.add_both("users", usual.total * counts**-0.1)
+        table.add_standardized("users_broadly", terms(1).total * counts**-0.3)
+        table.add_standardized("users_sharply", terms(5).total)
+        columns["nearest_user"], columns["linked_users"] = usual.largest, usual.number
+        columns["linked_users_share"], columns["best_user"] = usual.number / counts, best[table.rows]
+
+    def _add_vectors(self, table: _Table) -> None:
+        """The user's row, projected on the first few and on all of the singular vectors."""
+        from scipy.sparse import csr_array
+
+        vectors, listed, counts = self.graph.vectors, self.graph.vector_items, self.history.item_counts
+        own = table.users.latest
+        own = own._replace(data=(counts[own.indices] ** -0.3).astype(np.float32)).among(listed)
+        users = csr_array((own.data, own.indices, own.indptr), shape=(own.height, len(listed))) @ vectors
+        wanted = table.candidates._replace(data=np.arange(len(table.rows))).among(listed)
+        boosts = counts[table.candidates.indices] ** 0.3
+        for name, rank in (("coarse", -(-vectors.shape[1] // 8)), ("fine", vectors.shape[1])):
+            products, cosines = np.zeros((2, len(table.rows)), np.float32)
+            products[wanted.data], cosines[wanted.data] = dense_products_at(
+                users, vectors, wanted.ones(), rank
+            )
+            table.add_standardized(f"vectors_{name}", products * boosts)
+            table.add_standardized(f"vectors_{name}_cosine", cosines)
 
     def _add_times(self, table: _Table) -> None:
         columns, pairs, ages = table.columns, table.users.pairs, table.users.facts["age"]

@@ -124,6 +124,22 @@ def add_products(rows: Sparse, matrix: Sparse, product: np.ndarray) -> None:
 
 
 @kernel
+def multiply_pairs(
+    left: np.ndarray, right: np.ndarray, wanted: Sparse, rank: int, products: np.ndarray
+) -> None:
+    """For the `wanted` entries of `left @ right.T` over its first `rank` terms: the entry, and the square
+    of the right side's length."""
+    for row in range(len(left)):
+        own = left[row]
+        for n in range(wanted[0][row], wanted[0][row + 1]):
+            other, product, square = right[wanted[1][n]], np.float32(0), np.float32(0)
+            for k in range(rank):
+                product += own[k] * other[k]
+                square += other[k] * other[k]
+            products[0, n], products[1, n] = product, square
+
+
+@kernel
 def fill_in_order(order: np.ndarray, banned: Sparse, lists: np.ndarray, marks: np.ndarray) -> None:
     """Fill each list's empty places, which are -1, with the first items of `order` that it may still take."""
     for row in range(len(lists)):

@@ -11,6 +11,7 @@ import numpy as np
 from fitmill.core.csr import Csr
 from fitmill.core.parallel import batches, map_threads, serial_blas
 from fitmill.lists.features import Columns, Features, describe_items
+from fitmill.lists.graph import Graph
 from fitmill.lists.history import History, Users, summarize
 from fitmill.lists.implicit import ImplicitRanker
 from fitmill.lists.log import Log
@@ -129,6 +130,7 @@ class ListModel:
             about["als"] = {"regularization": als.regularization, "confidence": als.confidence}
         if reranker := self.rankers.get("xgboost"):
             items = reranker.retrievers.features.items
+            reranker.retrievers.features.graph.write(folder)
             arrays |= {f"feature_{name}": values for name, values in items.items()}
             about["item_features"] = sorted(items)
             (folder / "booster.ubj").write_bytes(reranker.booster)
@@ -158,13 +160,15 @@ class ListModel:
         if "xgboost" not in stored:
             return model
         items = {name: load_array(folder, f"feature_{name}") for name in about["item_features"]}
-        return model.boosted((folder / "booster.ubj").read_bytes(), items)
+        return model.boosted(
+            model.retrievers((Graph.read(folder), items)), (folder / "booster.ubj").read_bytes()
+        )
 
-    def retrievers(self, items: Columns | None = None) -> Retrievers:
-        """`items` are the items' features, where they were stored."""
+    def retrievers(self, stored: tuple[Graph, Columns] | None = None) -> Retrievers:
         neighbours, ease, als = (self.rankers[name] for name in ("neighbours", "ease", "als"))
-        items = items or describe_items(self.history, neighbours, self.rules)
-        return Retrievers(Features(neighbours, ease, als, items, self.rules), self.fallback)
+        history = self.history.without_caches()
+        graph, items = stored or (Graph.of(history), describe_items(history, neighbours, self.rules))
+        return Retrievers(Features(neighbours, ease, als, graph, history, items, self.rules), self.fallback)
 
-    def boosted(self, booster: bytes, items: Columns | None = None) -> Self:
-        return self.ranked_by("xgboost", Reranker(self.retrievers(items), booster))
+    def boosted(self, retrievers: Retrievers, booster: bytes) -> Self:
+        return self.ranked_by("xgboost", Reranker(retrievers, booster))

@@ -16,7 +16,7 @@ SCORES_AT_ONCE = 2**20
 """How many scores a thread holds at a time, unless 64 users have more."""
 LEADING_ITEMS = 64
 """Vectors explain an item by one of so many of the user's latest."""
-TREND_HALF_LIFE = 0.25
+TREND_HALF_LIFE = 0.125
 """In periods."""
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from fitmill.core.csr import Csr
 from fitmill.lists.features import Candidates, Features
 from fitmill.lists.history import Users
-from fitmill.lists.ranking import Lists, Popularity, Repeats
+from fitmill.lists.ranking import Lists, Popularity, Reason, Repeats
+from fitmill.lists.sparse import top_products
 
 if TYPE_CHECKING:
     import xgboost
 
 FEWEST_CANDIDATES = 40
-"""So many come from ALS and from EASE. A longer list asks the retrievers for more."""
+"""So many come from most retrievers. A longer list asks the retrievers for more."""
 NEIGHBOUR_CANDIDATES = 70
 REPEAT_CANDIDATES = 100
 TRENDING_CANDIDATES = 60
@@ -30,10 +31,11 @@ class Retrievers:
 
     def retrieve(self, users: Users, n: int = 1) -> Candidates:
         """Enough for lists of `n`."""
-        offers, first_hop, second_hop = self._offer(replace(users, allowed=None), 0)
+        similar = Csr.from_lists(*self.features.graph.find_similar(users))
+        offers, first_hop, second_hop = self._offer(replace(users, allowed=None), similar, 0)
         usual = sum(offer.items.shape[1] for offer in offers)
         if users.allowed is not None or n > FEWEST_CANDIDATES:
-            offers += self._offer(users, n)[0]
+            offers += self._offer(users, similar, n)[0]
         items = np.hstack([offer.items for offer in offers])
         # Of an item's offers, an unfiltered one stands, and then the one from nearest the top of its list.
         places = np.concatenate([np.arange(offer.items.shape[1]) for offer in offers])
@@ -49,19 +51,33 @@ class Retrievers:
             reasons[items >= 0],
             first_hop,
             second_hop,
+            similar,
         )
 
-    def _offer(self, users: Users, least: int) -> tuple[list[Lists], Csr, Csr]:
+    def _offer(self, users: Users, similar: Csr, least: int) -> tuple[list[Lists], Csr, Csr]:
         features, rules = self.features, self.features.rules
         near = features.neighbours.top(users, max(least, NEIGHBOUR_CANDIDATES))
         first_hop = Csr.from_lists(near.items, near.scores)
         further = features.neighbours.reach(first_hop, users, max(least, FEWEST_CANDIDATES))
+        scales = (
+            np.ones(len(features.history.item_ids), np.float32)
+            if users.allowed is None
+            else users.allowed.astype(np.float32)
+        )
+        theirs = top_products(
+            similar._replace(data=similar.data**2),
+            features.history.by_user,
+            users.banned,
+            scales,
+            max(least, FEWEST_CANDIDATES),
+        )
         offers = [
             self.popularity.top(
                 users, max(least, TRENDING_CANDIDATES if rules.by_time else POPULAR_CANDIDATES)
             ),
             near,
             further,
+            Lists.of(*theirs, Reason.SIMILAR),
             features.ease.top(users, max(least, FEWEST_CANDIDATES)),
             features.als.top(users, max(least, FEWEST_CANDIDATES)),
         ]

@@ -27,8 +27,6 @@ from fitmill.lists.splitting import FEWEST_USERS, Split
 
 LARGE_ROWS = 20_000_000
 """Above this, `auto` leaves out the neighbours and the booster."""
-WIDE_ITEMS, WIDE_ROWS = 10_000, 2_000_000
-"""ALS gains from a higher rank with more items than this, and can afford it up to so many rows."""
 VALIDATION_USERS = 10_000
 _NEEDS = {"trending": "times", "repeats": "lists that repeat"}
 
@@ -93,10 +91,9 @@ def _find_methods(settings: ListSettings, rules: Rules, rows: int) -> list[Metho
     return [cast(Method, method) for method in dict.fromkeys(asked) if not lacking.get(method)]
 
 
-def plan_trials(settings: ListSettings, rules: Rules, rows: int, items: int, seed: int) -> Plan:
+def plan_trials(settings: ListSettings, rules: Rules, rows: int, seed: int) -> Plan:
     methods = _find_methods(settings, rules, rows)
     axes = {name: getattr(settings, name) for name in ("factors", "regularization", "confidence")}
-    axes["factors"] = settings.factors or [128 if items > WIDE_ITEMS and rows <= WIDE_ROWS else 64]
     grid = [ImplicitAls(**values, iterations=settings.iterations) for values in expand_grid(axes)]
     trials = []
     for method in dict.fromkeys("als" if method == "xgboost" else method for method in methods):
@@ -159,15 +156,16 @@ def run_booster(train: Log, fold: Fold, trial: Trial, settings: ListSettings) ->
     examples = []
     if is_asked or len(fold.targets) >= FEWEST_USERS:
         examples = collect_examples(
-            train, rules, lambda log: trial.add_to(start_model(log, rules)), trial.seed
+            train, rules, lambda log: trial.add_to(start_model(log, rules)).retrievers(), trial.seed
         )
     if is_asked and not count_hits(examples):
         raise InputError("These rows are too few for the algorithm xgboost to learn from. Use auto.")
     if not is_asked and count_hits(examples) < FEWEST_HITS:
         return BoosterFit(_curve(pd.Series([], np.arange(0), float)), [])
     boosted = train_booster(examples, settings.rounds, settings.device, trial.seed)
-    retrievers = trial.add_to(fold.model)
-    validation = fold.validate(retrievers.boosted(boosted.booster))
+    model = trial.add_to(fold.model)
+    retrievers = model.retrievers()
+    validation = fold.validate(model.boosted(retrievers, boosted.booster))
     if latest := label_candidates(retrievers, fold.validation, trial.seed):
         boosted = train_booster(examples + latest, settings.rounds, settings.device, trial.seed)
     parameters = {"algorithm": "xgboost", "rounds": settings.rounds} | trial.als.model_dump()
@@ -190,7 +188,7 @@ class Recipe:
     def fit(self, log: Log) -> ListModel:
         model = self.winner.add_to(start_model(log, self.rules))
         if self.booster:
-            model = model.boosted(self.booster)
+            model = model.boosted(model.retrievers(), self.booster)
         elif not {"als", "neighbours"} & set(model.rankers):  # For similar items.
             model = model.ranked_by("neighbours", fit_neighbours(model.history, "neighbours")).ranked_by(
                 model.method
@@ -227,7 +225,7 @@ def choose(
 def settle(log: Log, split: Split, settings: ListSettings, seed: int) -> tuple[Selection, Recipe]:
     """Every trial in turn, and the choice between them."""
     plan, fold = (
-        plan_trials(settings, split.rules, len(log), len(log.item_ids), seed),
+        plan_trials(settings, split.rules, len(log), seed),
         Fold.of(log, split.window, split.rules),
     )
     fits, boosted = [run_trial(fold, trial) for trial in plan.trials], None

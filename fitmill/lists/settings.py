@@ -18,22 +18,22 @@ Rank = Annotated[int, Field(ge=1, le=limits.FACTORS)]
 class ListSettings(Settings):
     algorithm: Grid[Literal["auto", Method]] = Field(default_factory=lambda: ["auto"])  # type: ignore[arg-type]
     """The ways of making lists that validation rows choose from. `auto` is all that suit the data."""
-    factors: Grid[Rank] | None = None
-    """The rank of implicit ALS. Unset: 64, or 128 for over 10,000 items in up to two million rows."""
+    factors: Grid[Rank] = Field(default_factory=lambda: [64])
+    """The rank of implicit ALS."""
     regularization: Grid[Positive] = Field(default_factory=lambda: [30.0])
     """Its penalty."""
     confidence: Grid[Positive] = Field(default_factory=lambda: [1.0, 4.0, 16.0])
     """Its extra weight on a pair of the usual strength."""
     iterations: int = Field(6, ge=1, le=1000)
     """Its sweeps."""
-    rounds: int = Field(200, ge=1, le=limits.ROUNDS)
+    rounds: int = Field(300, ge=1, le=limits.ROUNDS)
     """The rounds of the booster that orders the candidates."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where that booster trains. `auto` takes a GPU if one works."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_grid_size(self.factors or [0], self.regularization, self.confidence)
+        check_grid_size(self.factors, self.regularization, self.confidence)
         return self
 
 

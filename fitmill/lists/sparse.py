@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitmill.core.csr import Csr
+from fitmill.core.csr import Csr, read_only
 
 
 class Terms(NamedTuple):
@@ -42,6 +42,18 @@ def products_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> Terms:
     leads = np.full(len(terms), -1, np.int32)
     gather_products(rows.frozen(), matrix.frozen(), wanted.frozen(), terms, leads, np.zeros(width, np.int32))
     return Terms(terms[1:, 0], terms[1:, 1], terms[1:, 2], leads[1:])
+
+
+def dense_products_at(
+    left: np.ndarray, right: np.ndarray, wanted: Csr, rank: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `wanted` entries of `left @ right.T` over the first `rank` columns of each, and their cosines."""
+    from fitmill.lists.kernels import multiply_pairs
+
+    products = np.empty((2, len(wanted.indices)), np.float32)
+    multiply_pairs(read_only(left), read_only(right), wanted.frozen(), rank, products)
+    lengths = np.linalg.norm(left[:, :rank], axis=1)[wanted.row_index()] * np.sqrt(products[1])
+    return products[0], products[0] / (lengths + 1e-12)
 
 
 def find_entries(rows: Csr, wanted: Csr) -> np.ndarray:
