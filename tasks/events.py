@@ -102,6 +102,7 @@ def plan_here(cleaned: Step[Cleaned], windows: Step[EventWindows], settings: Eve
         settings.model,
         windows.result.rules,
         cleaned.result.audit.kept,
+        cleaned.result.sizes["items"],
         settings.seed,
     )
 

@@ -107,7 +107,8 @@ class ListModel:
         """Other items and their cosines with one, the nearest first."""
         if neighbours := self.rankers.get("neighbours"):
             _, items, cosines = neighbours.weights.rows(slice(item, item + 1))
-            return items, cosines
+            order = np.argsort(-cosines, kind="stable")
+            return items[order], cosines[order]
         vectors = (self.rankers.get("als") or self.rankers["rating"]).item_vectors()
         lengths = np.maximum(np.linalg.norm(vectors, axis=1), 1e-12)
         cosines = vectors @ vectors[item] / (lengths * lengths[item])

@@ -70,13 +70,16 @@ def _fit_cosines(pairs: Csr, history: History) -> Neighbours:
     by_item = pairs._replace(data=weights * inverse_lengths[pairs.indices]).transposed(counts)
     itself = Csr.from_lists(np.arange(items, dtype=np.int32)[:, None])
 
-    def nearest(rows: slice) -> Csr:
-        return Csr.from_lists(
-            *top_products(by_item.rows(rows), pairs, itself.rows(rows), inverse_lengths, NEIGHBOURS)
-        )
+    scales = (history.item_counts**POPULARITY_POWER).astype(np.float32)
 
-    cosines = Csr.stack(map_threads(nearest, batches(items, 256)))
-    return Neighbours(cosines, (history.item_counts**POPULARITY_POWER).astype(np.float32))
+    def nearest(rows: slice) -> Csr:
+        """Those that add most to a score, once it is scaled."""
+        columns, scores = top_products(
+            by_item.rows(rows), pairs, itself.rows(rows), inverse_lengths * scales, NEIGHBOURS
+        )
+        return Csr.from_lists(columns, scores / scales[columns])
+
+    return Neighbours(Csr.stack(map_threads(nearest, batches(items, 256))), scales)
 
 
 def _fit_ease(pairs: Csr, history: History) -> Neighbours:

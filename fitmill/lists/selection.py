@@ -27,6 +27,8 @@ from fitmill.lists.splitting import FEWEST_USERS, Split
 
 LARGE_ROWS = 20_000_000
 """Above this, `auto` leaves out the neighbours and the booster."""
+WIDE_ITEMS, WIDE_ROWS = 10_000, 2_000_000
+"""The booster's ALS gains from a higher rank with more items than this, and can afford it in so many rows."""
 VALIDATION_USERS = 10_000
 _NEEDS = {"trending": "times", "repeats": "lists that repeat"}
 
@@ -53,6 +55,8 @@ class Plan(Settings):
     """Those that may win. Without validation rows, the first does."""
     trials: list[Trial]
     """All but the booster's, which waits for the best of ALS."""
+    booster_factors: int | None
+    """In the place of that one's rank."""
     notes: list[str]
 
 
@@ -91,9 +95,11 @@ def _find_methods(settings: ListSettings, rules: Rules, rows: int) -> list[Metho
     return [cast(Method, method) for method in dict.fromkeys(asked) if not lacking.get(method)]
 
 
-def plan_trials(settings: ListSettings, rules: Rules, rows: int, seed: int) -> Plan:
+def plan_trials(settings: ListSettings, rules: Rules, rows: int, items: int, seed: int) -> Plan:
     methods = _find_methods(settings, rules, rows)
     axes = {name: getattr(settings, name) for name in ("factors", "regularization", "confidence")}
+    axes["factors"] = settings.factors or [64]
+    is_wide = not settings.factors and items > WIDE_ITEMS and rows <= WIDE_ROWS
     grid = [ImplicitAls(**values, iterations=settings.iterations) for values in expand_grid(axes)]
     trials = []
     for method in dict.fromkeys("als" if method == "xgboost" else method for method in methods):
@@ -107,7 +113,7 @@ def plan_trials(settings: ListSettings, rules: Rules, rows: int, seed: int) -> P
             f"Above {LARGE_ROWS:,} rows, auto leaves out neighbours, ease and xgboost. Name one to run it "
             "anyway."
         )
-    return Plan(methods=methods, trials=trials, notes=notes)
+    return Plan(methods=methods, trials=trials, booster_factors=128 if is_wide else None, notes=notes)
 
 
 def run_trial(fold: Fold, trial: Trial) -> Fit:
@@ -139,7 +145,8 @@ def plan_booster(plan: Plan, fits: Sequence[Fit]) -> Trial:
     best = plan.trials[0]
     if tried:
         best, _ = max([tried[len(tried) // 2], *tried], key=lambda pair: pair[1].get(METRIC, 0))
-    return Trial(method="xgboost", als=best.als, name="xgboost", seed=best.seed)
+    als = ImplicitAls.parse(dict(best.als) | {"factors": plan.booster_factors or best.als.factors})
+    return Trial(method="xgboost", als=als, name="xgboost", seed=best.seed)
 
 
 @dataclass(frozen=True)
@@ -225,7 +232,7 @@ def choose(
 def settle(log: Log, split: Split, settings: ListSettings, seed: int) -> tuple[Selection, Recipe]:
     """Every trial in turn, and the choice between them."""
     plan, fold = (
-        plan_trials(settings, split.rules, len(log), seed),
+        plan_trials(settings, split.rules, len(log), len(log.item_ids), seed),
         Fold.of(log, split.window, split.rules),
     )
     fits, boosted = [run_trial(fold, trial) for trial in plan.trials], None

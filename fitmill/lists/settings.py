@@ -18,8 +18,9 @@ Rank = Annotated[int, Field(ge=1, le=limits.FACTORS)]
 class ListSettings(Settings):
     algorithm: Grid[Literal["auto", Method]] = Field(default_factory=lambda: ["auto"])  # type: ignore[arg-type]
     """The ways of making lists that validation rows choose from. `auto` is all that suit the data."""
-    factors: Grid[Rank] = Field(default_factory=lambda: [64])
-    """The rank of implicit ALS."""
+    factors: Grid[Rank] | None = None
+    """The rank of implicit ALS. Unset: 64, and 128 under the booster for over 10,000 items in up to two
+    million rows."""
     regularization: Grid[Positive] = Field(default_factory=lambda: [30.0])
     """Its penalty."""
     confidence: Grid[Positive] = Field(default_factory=lambda: [1.0, 4.0, 16.0])
@@ -33,7 +34,7 @@ class ListSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        check_grid_size(self.factors, self.regularization, self.confidence)
+        check_grid_size(self.factors or [0], self.regularization, self.confidence)
         return self
 
 

@@ -138,6 +138,7 @@ class RankingSettings(ListSettings):
     enabled: bool = True
     """Also fit a model of who likes what, which makes the lists. Without it, the predicted rating does."""
     factors: Grid[Rank] = Field(default_factory=lambda: [32])
+    """The rank of implicit ALS."""
     split: SplitKind = "auto"
     """`auto` chooses and tests lists on the latest periods where there are times and enough users come
     back."""
