@@ -31,7 +31,6 @@ PARAMETERS = {
     "objective": "binary:logistic",
     "max_depth": 5,
     "eta": 0.05,
-    "max_bin": 256,
     "min_child_weight": 50,
     "subsample": 0.5,
     "colsample_bynode": 0.5,
@@ -112,13 +111,13 @@ def train_booster(examples: list[Examples], rounds: int, device: str, seed: int)
     import xgboost
 
     from fitmill.core.device import choose_device, device_of
+    from fitmill.core.matrix import bin_batches
 
-    features, is_hit, weights = (
-        np.concatenate([getattr(part, name) for part in examples])
-        for name in ("features", "is_hit", "weights")
-    )
+    matrix = bin_batches(lambda: (part.features for part in examples if len(part.features)))
+    is_hit = np.concatenate([part.is_hit for part in examples])
+    weights = np.concatenate([part.weights for part in examples])
     weights[is_hit] /= weights[is_hit].mean()
-    matrix = xgboost.QuantileDMatrix(features, is_hit, weight=weights, max_bin=PARAMETERS["max_bin"])
+    matrix.set_info(label=is_hit, weight=weights)
     booster = xgboost.Booster(PARAMETERS | {"device": choose_device(device), "seed": seed}, [matrix])
     losses = {}
     for done in range(1, rounds + 1):

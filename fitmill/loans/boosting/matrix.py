@@ -1,12 +1,10 @@
 """Coded rows as XGBoost's DMatrix."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xgboost
 
+from fitmill.core.matrix import bin_batches
 from fitmill.core.parallel import batches
 from fitmill.loans.boosting.trial import Trial, weigh
 from fitmill.loans.data.encoder import Encoder
@@ -21,23 +19,6 @@ def batch_rows(encoder: Encoder) -> int:
     return max(1, BATCH_CELLS // len(encoder.owners(linear=True)))
 
 
-class _Batches(xgboost.DataIter):
-    """Encodes a batch at a time, so that only the bins of all rows are in memory."""
-
-    def __init__(self, coded: pd.DataFrame, encoder: Encoder) -> None:
-        super().__init__(release_data=True)
-        self._coded, self._encoder = coded, encoder
-        self.reset()
-
-    def reset(self) -> None:
-        self._remaining = iter(batches(len(self._coded), 1 + BATCH_CELLS // len(self._encoder.slots)))
-
-    def next(self, input_data: Callable[..., Any]) -> bool:
-        if rows := next(self._remaining, None):
-            input_data(data=self._encoder.for_trees(self._coded.iloc[rows]))
-        return rows is not None
-
-
 def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) -> xgboost.DMatrix:
     """Rows that train by histograms come binned, at half the size. Predicting from bins is slow."""
     coded, labels, parameters = rows.coded, rows.labels, trial.parameters
@@ -48,8 +29,9 @@ def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) ->
         return xgboost.DMatrix(encoder.for_trees(coded), labels, weight=weights)
     is_large = len(labels) >= LARGE_ROWS and parameters["device"] == "cpu"
     order = _alike_together(coded, labels, encoder) if is_large else np.s_[:]
-    matrix = xgboost.QuantileDMatrix(
-        _Batches(coded.iloc[order], encoder), max_bin=parameters.get("max_bin", 256)
+    coded, parts = coded.iloc[order], batches(len(labels), 1 + BATCH_CELLS // len(encoder.slots))
+    matrix = bin_batches(
+        lambda: (encoder.for_trees(coded.iloc[rows]) for rows in parts), parameters.get("max_bin", 256)
     )
     matrix.set_info(label=labels[order], weight=None if weights is None else weights[order])
     return matrix
