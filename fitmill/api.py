@@ -1,27 +1,30 @@
-"""Train a model as a tracked run, and open one again. The command line and schedules run the same flows."""
+"""Train, evaluate and backtest as tracked runs, and open a model. The command line calls the same code."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import Context
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from fitmill.core.environment import quiet_variables, temporary_variables
 from fitmill.core.errors import InputError
 from fitmill.core.pipelines import Pipeline, find_pipeline
-from fitmill.core.settings import PipelineSettings
+from fitmill.core.settings import BacktestOptions, PipelineSettings
 from fitmill.core.spelling import Spelling, checking_keywords
 from fitmill.orchestration.job import make_job
-from fitmill.orchestration.session import session
+from fitmill.orchestration.session import session, without_open_files
 from fitmill.storage.configuration import load_settings
 from fitmill.storage.steps import hash_ahead, store_table
 from fitmill.storage.workspace import Workspace
 
 if TYPE_CHECKING:
+    from fitmill.orchestration.backtest import BacktestRun
+    from fitmill.orchestration.followup import FollowUpRun
     from fitmill.orchestration.outcome import TrainingRun
 
 Place = str | os.PathLike[str]
+Outcome = TypeVar("Outcome", "TrainingRun", "FollowUpRun", "BacktestRun")
 
 
 @checking_keywords
@@ -40,14 +43,65 @@ def train(
     `config` is a conf file or a recipe's name. `settings` override it: `{"model.factors": [8, 32]}`, or
     nested. The `workspace` is by default that of `FITMILL_WORKSPACE`, or else the current folder.
     """
+    return _call(run_training, pipeline, config, settings, workspace, data, test, items)
+
+
+@checking_keywords
+def evaluate(
+    pipeline: str,
+    data: Any,
+    model: str | None = None,
+    config: Place | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workspace: Place | None = None,
+) -> "FollowUpRun":
+    """What `fitmill PIPELINE evaluate` does: a registered model on later outcomes, beside what it promised.
+
+    `data` is a table, a path or a list of them. `model` is as for `--model`, and by default the champion.
+    """
+    return _call(run_evaluation, pipeline, config, settings, workspace, data, model)
+
+
+@checking_keywords
+def backtest(
+    pipeline: str,
+    data: Any,
+    periods: int = 4,
+    *,
+    days: float | None = None,
+    months: int | None = None,
+    hindsight: bool = False,
+    config: Place | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workspace: Place | None = None,
+) -> "BacktestRun":
+    """What `fitmill PIPELINE backtest` does: the recipe, trained at past dates and judged on what came next.
+
+    A period has `days` for ratings and events, and `months` for loans. `hindsight` is for loans.
+    """
+    if days if pipeline == "loans" else months or hindsight:
+        raise InputError("days is for ratings and events, and months and hindsight are for loans.")
+    options = {"periods": periods, "length": months if days is None else days, "hindsight": hindsight}
+    return _call(run_backtest, pipeline, config, settings, workspace, data, options)
+
+
+def _call(
+    run: Callable[..., Outcome],
+    pipeline: str,
+    config: Place | None,
+    settings: Mapping[str, Any] | None,
+    workspace: Place | None,
+    *arguments: Any,
+) -> Outcome:
+    """With errors and notes in a Python caller's spelling."""
     described = find_pipeline(pipeline)
     spelling = Spelling(described.settings)
     with spelling.in_errors(of_table=False):
         place = Workspace.locate(workspace)
         parsed = load_settings(place, described, Path(config) if config else None, settings or {})
         # A context of its own, so that inside a caller's flow this one does not take the caller's client.
-        run = Context().run(run_training, described, place, parsed, data, test, items)
-    return replace(run, notes=list(map(spelling.respell, run.notes)))
+        outcome = Context().run(run, described, place, parsed, *arguments)
+    return replace(outcome, notes=list(map(spelling.respell, outcome.notes)))
 
 
 def run_training(
@@ -59,32 +113,73 @@ def run_training(
     items: Any = None,
 ) -> "TrainingRun":
     """`train` for settings that are checked already. Its messages are the command line's."""
+    if items is not None and not pipeline.takes_items:
+        raise InputError(f"The {pipeline.name} flow takes no items.")
+    files = _Files(pipeline, workspace, settings)
+    test_file, items_file = (
+        None if given is None else files.keep(given, name)
+        for name, given in (("test", test), ("items", items))
+    )
+    return _launch(files, files.keep_each(data, several=pipeline.several_files), test_file, items_file)
 
-    def as_file(given: Any, name: str) -> Path:
+
+def run_backtest(
+    pipeline: Pipeline,
+    workspace: Workspace,
+    settings: PipelineSettings,
+    data: Any,
+    options: Mapping[str, Any],
+) -> "BacktestRun":
+    files, checked = _Files(pipeline, workspace, settings), BacktestOptions.parse(options)
+    return _launch(files, files.keep_each(data, several=pipeline.several_files), None, None, backtest=checked)
+
+
+def run_evaluation(
+    pipeline: Pipeline, workspace: Workspace, settings: PipelineSettings, data: Any, model: str | None
+) -> "FollowUpRun":
+    with temporary_variables(quiet_variables() | without_open_files()):
+        from fitmill.orchestration.followup import evaluate_version
+        from fitmill.tracking.versions import resolve
+
+        version = resolve(workspace, pipeline.name, settings.name, model)
+        paths = _Files(pipeline, workspace, settings).keep_each(data, several=True)
+        return evaluate_version(workspace, pipeline, version, settings, paths)
+
+
+class _Files(NamedTuple):
+    """A caller's tables as files in the workspace. A path stays as it is."""
+
+    pipeline: Pipeline
+    workspace: Workspace
+    settings: PipelineSettings
+
+    def keep(self, given: Any, name: str) -> Path:
         if isinstance(given, str | os.PathLike):
             return Path(given)
         from fitmill.reading.frames import to_arrow
 
-        table = to_arrow(given, pipeline.known_columns.load()(settings), sparse=pipeline.takes_sparse)
-        return store_table(workspace, table, f"{name}.parquet")
-
-    sources = list(data) if isinstance(data, list | tuple) else [data]
-    if not sources or (len(sources) > 1 and not pipeline.several_files):
-        wanted = "at least one" if pipeline.several_files else "one"
-        raise InputError(
-            f"The {pipeline.name} flow takes {wanted} table or file, and was given {len(sources):,} things."
+        known = self.pipeline.known_columns.load()(self.settings)
+        return store_table(
+            self.workspace, to_arrow(given, known, sparse=self.pipeline.takes_sparse), f"{name}.parquet"
         )
-    if items is not None and not pipeline.takes_items:
-        raise InputError(f"The {pipeline.name} flow takes no items.")
-    job = make_job(
-        workspace,
-        [
-            as_file(each, f"table-{number}" if len(sources) > 1 else "table")
+
+    def keep_each(self, data: Any, *, several: bool) -> list[Path]:
+        sources = list(data) if isinstance(data, list | tuple) else [data]
+        if not sources or (len(sources) > 1 and not several):
+            raise InputError(
+                f"The {self.pipeline.name} flow takes {'at least one' if several else 'one'} table or file, "
+                f"and was given {len(sources):,} things."
+            )
+        return [
+            self.keep(each, f"table-{number}" if len(sources) > 1 else "table")
             for number, each in enumerate(sources, 1)
-        ],
-        None if test is None else as_file(test, "test"),
-        None if items is None else as_file(items, "items"),
-        settings=settings.model_dump(mode="json", exclude_unset=True),
+        ]
+
+
+def _launch(files: _Files, data: list[Path], test: Path | None, items: Path | None, **more: Any) -> Any:
+    pipeline, workspace, settings = files
+    job = make_job(
+        workspace, data, test, items, settings=settings.model_dump(mode="json", exclude_unset=True), **more
     )
     hash_ahead(job.data_paths(workspace))
     with session(workspace, pipeline):

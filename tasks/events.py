@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.promotion import Evidence
@@ -21,6 +21,7 @@ from fitmill.lists.splitting import Split, split_log
 from fitmill.orchestration.executors import executor
 from fitmill.orchestration.step import run_each, step
 from fitmill.reading.delimited import Request
+from fitmill.reports.summary import describe_refit
 from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.steps import Source, Step
 from fitmill.tasks.shared import Ingested, Report, ingest_file
@@ -168,8 +169,8 @@ class Settled(NamedTuple):
 
     def fit(self, log: Log) -> EventsModel:
         cleaned = self.cleaned.result
-        return EventsModel(
-            self.chosen.result.recipe.fit(log), cleaned.columns, cleaned.weights, catalogue=cleaned.catalogue
+        return EventsModel.of(
+            self.chosen.result.recipe.fit(log), log, cleaned.columns, cleaned.weights, cleaned.catalogue
         )
 
 
@@ -187,27 +188,43 @@ def evaluate(*, settled: Settled, baselines: list[ListBaseline]) -> Evaluated:
 def refit(*, settled: Settled, evaluated: Step[Evaluated], refit: bool) -> Shipped:
     """Fit the winner on all rows, or keep the model that was tested."""
     tested, cleaned = evaluated.result.evaluation, settled.cleaned.result
-    model = settled.fit(cleaned.log) if refit and tested.test_rows else evaluated.result.twin.model
+    is_refit = refit and tested.test_rows > 0
+    model = settled.fit(cleaned.log) if is_refit else evaluated.result.twin.model
     return Shipped(
         replace(
             model, provenance=Provenance(tested.winner.name, settled.chosen.result.leaderboard, cleaned.audit)
-        )
+        ),
+        is_refit,
     )
 
 
+class Trained(NamedTuple):
+    """The steps up to the model that ships."""
+
+    settled: Settled
+    evaluated: Step[Evaluated]
+    shipped: Step[Shipped]
+
+
 @step("report")
-def report(*, title: str, settled: Settled, evaluated: Step[Evaluated], settings: dict[str, Any]) -> Report:
+def report(*, settled: Settled, evaluated: Step[Evaluated], shipped: Step[Shipped]) -> Report:
     """Write the HTML report."""
     from fitmill.reports import lists, page  # matplotlib, which a reused report does not need.
 
     selection, tested = settled.chosen.read(), evaluated.result.evaluation
+    recipe, audit = selection.recipe, settled.cleaned.result.audit
     sections = [
         *lists.test_sections(tested, evaluated.result.tables),
         lists.choice_section(selection.leaderboard, lists.draw_objectives(selection)),
-        page.data_section(settled.cleaned.result.audit),
+        page.data_section(audit),
+        page.chosen_section({"lists": lists.list_choices(tested.winner, recipe.rules)}),
     ]
     notes = [*settled.windows.result.notes, *selection.leaderboard.notes]
-    return Report(page.render(title, tested, notes, sections, settings).encode(), notes)
+    rows = audit.kept if shipped.result.is_refit else None
+    refitted = describe_refit(tested, rows, "events", lists.SAME_BOOSTER if recipe.booster else "")
+    return Report(
+        page.render_body(sections), lists.summarize(tested, by_time=recipe.rules.by_time), refitted, notes
+    )
 
 
 def compare(

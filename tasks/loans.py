@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import pandas as pd
@@ -24,9 +25,10 @@ from fitmill.loans.data.cleaning import CleanLoans
 from fitmill.loans.data.columns import header_names, worth_reading
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Loans, Rows, store_partition
-from fitmill.loans.evaluation import testing
+from fitmill.loans.evaluation import review, testing
 from fitmill.loans.evaluation.gate import Gate
 from fitmill.loans.model import LoanModel
+from fitmill.loans.scale import Scale
 from fitmill.loans.settings import (
     BoostingSettings,
     CleaningSettings,
@@ -34,12 +36,14 @@ from fitmill.loans.settings import (
     LabelSettings,
     LoansSettings,
     LoansSplit,
+    ScoreSettings,
 )
 from fitmill.orchestration.step import run_each, step, step_folder
 from fitmill.reading.delimited import Request
+from fitmill.reports.summary import describe_refit
 from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.steps import Source, Step
-from fitmill.tasks.shared import Ingested, Report, ingest_file
+from fitmill.tasks.shared import Ingested, Report, ingest_file, list_partitions
 
 
 @dataclass(frozen=True)
@@ -255,26 +259,73 @@ def refit(*, chosen: Chosen, evaluated: Step[Evaluated], refit: bool) -> Shipped
     own = cleaned.loans.without_test_file()
     has_more = evaluated.result.evaluation.train_rows < len(own.sample())
     model = recipe.fit(own)[0] if refit and has_more else evaluated.result.twin.model
-    return Shipped(
-        replace(model, provenance=Provenance(recipe.winner.name, recipe.leaderboard, cleaned.audit))
+    provenance = Provenance(recipe.winner.name, recipe.leaderboard, cleaned.audit)
+    return Shipped(replace(model, provenance=provenance), refit and has_more)
+
+
+@step("present")
+def present(*, refitted: Step[Shipped], scale: Scale, wording: Source | None) -> Shipped:
+    """Give the model the lender's bands, points, cut-off and wording."""
+    shipped = refitted.read()
+    return replace(
+        shipped, model=cast(LoanModel, shipped.model).presented(scale, wording.path if wording else None)
     )
 
 
+def present_as_set(refitted: Step[Shipped], score: ScoreSettings, root: Path) -> Step[Shipped]:
+    wording = Source.of(root / score.wording) if score.wording else None
+    return present(refitted=refitted, scale=Scale().updated(score), wording=wording)
+
+
+class Trained(NamedTuple):
+    """The steps up to the model that ships."""
+
+    chosen: Chosen
+    evaluated: Step[Evaluated]
+    shipped: Step[Shipped]
+
+
 @step("report")
-def report(*, title: str, chosen: Chosen, evaluated: Step[Evaluated], settings: dict[str, Any]) -> Report:
-    """Write the validation report."""
+def report(
+    *,
+    raws: list[Step[Ingested]],
+    chosen: Chosen,
+    evaluated: Step[Evaluated],
+    shipped: Step[Shipped],
+    protected: list[str],
+    loss_given_default: float,
+) -> Report:
+    """Review the tested model's calibration, stability, effects and fairness, and write the report."""
     from fitmill.reports import loans, page  # matplotlib, which a reused report does not need.
 
-    tested, cleaned = evaluated.result.evaluation, chosen.prepared.cleaned.result
+    tested, cleaned, recipe = evaluated.result.evaluation, chosen.prepared.cleaned.result, chosen.recipe()
+    window, served = chosen.prepared.window.result.window, cast(LoanModel, shipped.result.model)
+    twin, book = (
+        cast(LoanModel, evaluated.result.twin.model).presented(served.card.scale, None),
+        cleaned.loans,
+    )
+    known = book.select(window.known).sample()
+    reviewed, moved = {"effects": review.measure_effects(twin, known)}, ""
+    if tested.test_rows:
+        judged = review.Judged.of(twin, book.select(window.test).sample())
+        reviewed |= review.review(judged, list_partitions(raws), protected)
+        moved = review.compare_shipped(judged, served) if shipped.result.is_refit else ""
+    tables = evaluated.result.tables | reviewed
     sections = [
-        *loans.build_sections(
-            chosen.selection.read(), tested, evaluated.result.tables, settings["loss_given_default"]
-        ),
+        *loans.build_sections(chosen.selection.read(), tested, tables, loss_given_default),
         page.data_section(cleaned.audit, "Loans kept and excluded"),
         loans.columns_section(cleaned.columns),
+        page.chosen_section(loans.list_choices(recipe.members, served.card)),
     ]
-    notes = [*cleaned.decisions, *tested.notes, chosen.prepared.window.result.note]
-    return Report(page.render(title, tested, notes, sections, settings).encode(), notes)
+    is_random = window.as_of is None and not book.metadata["given_test"].any()
+    rows = len(book.without_test_file().sample()) if shipped.result.is_refit else None
+    return Report(
+        page.render_body(sections),
+        loans.summarize(tested, tables, is_random=is_random),
+        describe_refit(tested, rows, "loans", moved),
+        [*cleaned.decisions, *tested.notes, chosen.prepared.window.result.note],
+        reviewed,
+    )
 
 
 def compare(
@@ -289,7 +340,7 @@ def compare(
     gate = Gate(
         loans=prepared.cleaned.result.loans,
         is_test=prepared.window.result.window.test,
-        partitions=[load for raw in raws for load in raw.result.partitions.loaders],
+        partitions=list_partitions(raws),
         losses=evaluated.result.losses,
         served=cast(LoanModel, shipped.result.model),
         champion=champion,

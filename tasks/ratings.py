@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from fitmill.ratings.splitting import Fold
 from fitmill.ratings.training import RatingsFit
 from fitmill.ratings.trial import Plan, Trial, plan_trials
 from fitmill.reading.delimited import Request
+from fitmill.reports.summary import describe_refit
 from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.results import Batches
 from fitmill.storage.steps import Source, Step
@@ -58,6 +59,7 @@ class RatingWindows:
     windows: Batches[Window]
     test: Ratings
     notes: list[str]
+    is_random: bool
 
 
 def _with_times(cleaned: Step[Cleaned]) -> Ratings:
@@ -98,7 +100,10 @@ def split(
     if given and (shared := int(first.test.sum())):
         notes.append(f"{shared:,} ratings are in the test file too, and do not train.")
     return RatingWindows(
-        Batches(itertools.chain([first], windows)), given or ratings.select(first.test), notes
+        Batches(itertools.chain([first], windows)),
+        given or ratings.select(first.test),
+        notes,
+        not given and first.as_of is None,
     )
 
 
@@ -240,29 +245,40 @@ def refit(*, settled: Settled, evaluated: Step[Evaluated], refit: bool) -> Shipp
     if model and settled.ranking:
         shipped = replace(model, ranked=settled.ranking.result.recipe.fit(_with_times(settled.cleaned)))
     provenance = Provenance(tested.winner.name, recipe.leaderboard, cleaned.audit)
-    return Shipped(replace(shipped, provenance=provenance), notes)
+    return Shipped(replace(shipped, provenance=provenance), model is not None, notes)
+
+
+class Trained(NamedTuple):
+    """The steps up to the model that ships."""
+
+    settled: Settled
+    evaluated: Step[Evaluated]
+    shipped: Step[Shipped]
 
 
 @step("report")
 def report(
     *,
-    title: str,
     settled: Settled,
     evaluated: Step[Evaluated],
     shipped: Step[Shipped],
-    settings: dict[str, Any],
 ) -> Report:
     """Write the HTML report."""
     from fitmill.reports import lists, page, ratings  # matplotlib, which a reused report does not need.
 
     selection, tested = settled.selection.read(), evaluated.result.evaluation
+    model, audit = cast(RatingsModel, shipped.result.model), settled.cleaned.result.audit
+    summary = ratings.summarize(tested, model.scale, is_random=settled.windows.result.is_random)
+    choices, booster = {"ratings": tested.winner.parameters}, ""
     list_sections = lists.test_sections(tested, evaluated.result.tables)
     if settled.ranking:
         list_sections.append(lists.choice_section(settled.ranking.result.leaderboard, {}))
-    sections = ratings.build_sections(
-        selection, tested, cast(RatingsModel, shipped.result.model), list_sections
-    )
-    sections.append(page.data_section(settled.cleaned.result.audit))
+        ranking = settled.ranking.result
+        summary += lists.summarize(tested, by_time=ranking.recipe.rules.by_time)
+        choices["lists"] = lists.list_choices(ranking.leaderboard.winner, ranking.recipe.rules)
+        booster = lists.SAME_BOOSTER if ranking.recipe.booster else ""
+    sections = ratings.build_sections(selection, tested, model, list_sections)
+    sections += [page.data_section(audit), page.chosen_section(choices)]
     notes = [
         *settled.windows.result.notes,
         *selection.leaderboard.notes,
@@ -270,7 +286,8 @@ def report(
         *tested.notes,
         *shipped.result.notes,
     ]
-    return Report(page.render(title, tested, notes, sections, settings).encode(), notes)
+    refitted = describe_refit(tested, audit.kept if shipped.result.is_refit else None, "ratings", booster)
+    return Report(page.render_body(sections), summary, refitted, notes)
 
 
 def compare(

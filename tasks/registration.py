@@ -2,25 +2,23 @@
 
 import time
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.results import Evaluation, Selection, split_curves
 from fitmill.orchestration.context import CURRENT_RUN, Run
 from fitmill.orchestration.outcome import TrainingRun
+from fitmill.orchestration.publishing import publish_report
 from fitmill.orchestration.retries import retrying
+from fitmill.reports.page import Cover, name_run
 from fitmill.reports.tables import headline, label
-from fitmill.storage.files import digest_value, replacing
+from fitmill.storage.files import digest_value
 from fitmill.storage.models import Evaluated, Shipped
-from fitmill.storage.output import write_rejected
-from fitmill.storage.steps import Step
+from fitmill.storage.steps import Step, digest_sources
 from fitmill.tasks.shared import Report
 from fitmill.tracking import promotion, tags
-from fitmill.tracking.registry import as_markdown
-from fitmill.tracking.versions import find_champion, list_versions
-
-_BASELINE_METRICS = ("rmse", "mae", "auc", "log_loss", "ndcg_at_10", "precision_at_10", "recall_at_10")
+from fitmill.tracking.runs import as_markdown, name_baseline_metrics
+from fitmill.tracking.versions import Version, find_champion, list_versions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +40,7 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
     run = CURRENT_RUN.get()
     audit: RowAudit = artifacts.cleaned.result.audit
     selection, evaluation = artifacts.selection.read(), artifacts.evaluated.result.evaluation
-    shipped, notes = artifacts.shipped, artifacts.report.result.notes
+    shipped, report = artifacts.shipped, artifacts.report.read()
     challenger = promotion.Challenger(
         pipeline=run.pipeline.name,
         folder=shipped.folder / "model",
@@ -58,14 +56,10 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
             return promotion.register(run.tracked, challenger, run.settings, scheduled=run.scheduled)
 
     version, verdict, is_new = retrying(log_and_register, "register", task_run_name="register")(artifacts)
-    description = "\n\n".join(map(as_markdown, [headline(evaluation), verdict, *notes]))
-    run.tracked.describe(
-        description, {tags.VERDICT: verdict, tags.VERSION: f"{version.name}/{version.number}"}
-    )
-    report = _publish_report(run, artifacts.report.result.page)
-    if audit.rejected:  # Users' rows stay in the workspace.
-        write_rejected(rejected := report.with_suffix(".rejected.csv"), audit)
-        notes.append(f"{len(audit.rejected):,} rows could not be read; they are in {rejected}.")
+    description = "\n\n".join(map(as_markdown, [headline(evaluation), verdict, *report.notes]))
+    run.tracked.describe(description, {tags.VERDICT: verdict, tags.VERSION: version.reference})
+    cover = _write_cover(run, report, evaluation, version, verdict)
+    page, rejected = publish_report(run.tracked, run.settings.name, cover, report.body, audit)
     seconds = time.perf_counter() - began
     run.record(
         Step(
@@ -84,8 +78,9 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
         run_id=run.tracked.run_id,
         verdict=verdict,
         promoted=bool(champion and champion.number == version.number),
-        report=report,
-        notes=notes,
+        report=page,
+        notes=report.notes + rejected,
+        tables=report.tables,
         audit=audit,
         version=version,
         evaluation=evaluation,
@@ -96,12 +91,21 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
     )
 
 
-def _publish_report(run: Run, page: bytes) -> Path:
-    report = run.workspace.outputs / f"{run.settings.name}-{run.tracked.run_id[:8]}.html"
-    with replacing(report) as draft:
-        draft.write_bytes(page)
-    run.tracked.client.log_text(run.tracked.run_id, page.decode(), "report.html")
-    return report
+def _write_cover(run: Run, report: Report, evaluation: Evaluation, version: Version, verdict: str) -> Cover:
+    facts = name_run(run.tracked.run_id, run.data, digest_sources(run.data))
+    if run.test:
+        facts["Test file"] = f"{run.test.path.name}, with the digest {run.test.digest}"
+    facts |= {"Version": str(version), "Verdict": verdict, "Shipped model": report.shipped}
+    settings = run.settings.model_dump(mode="json")
+    return Cover(
+        f"{version}: {run.title}",
+        headline(evaluation),
+        report.summary,
+        facts,
+        report.notes,
+        settings,
+        evaluation.leaky,
+    )
 
 
 def _log_results(
@@ -112,15 +116,12 @@ def _log_results(
     tracked.log_candidates(
         selection.leaderboard.candidates, split_curves(selection), artifacts.selection.digest, shared
     )
-    metrics = evaluation.all_metrics | {"rows": audit.kept, "test_rows": evaluation.test_rows}
+    metrics = evaluation.promised | {"rows": audit.kept}
     metrics |= {f"validation_{name}": value for name, value in evaluation.winner.validation.items()}
     metrics["training_seconds"] = sum(
         step.work_seconds for step in run.steps if step.name.startswith(("train ", "boost"))
     )
-    for baseline, scores in [*evaluation.baselines.items(), *list(evaluation.lists.items())[1:]]:
-        metrics |= {
-            f"baseline_{baseline}_{name}": scores[name] for name in _BASELINE_METRICS if name in scores
-        }
+    metrics |= name_baseline_metrics(evaluation.baselines | dict(list(evaluation.lists.items())[1:]))
     tracked.log(metrics=metrics, run_tags=shared | {tags.WINNER: evaluation.winner.name})
     if (name := evaluation.headline_metric) in metrics:
         tracked.client.update_run(tracked.run_id, name=f"{run.title}, {label(name)} {metrics[name]:.4f}")

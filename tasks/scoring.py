@@ -32,7 +32,8 @@ def write_answers(
         check_destination(target, workspace.raw, [*paths, items, only, exclude])
         version = resolve(workspace, pipeline.name, settings.name, reference)
         output: Output = pipeline.actions[action].function.load()(
-            load_version(workspace, version), Batch(settings, paths, n, items, filters.where, only, exclude)
+            load_version(workspace, version),
+            Batch(settings, paths, n, items, filters.where, only, exclude, workspace.root),
         )
         return [*output.notes, f"{version} wrote {write_output(target, output.tables):,} rows to {target}."]
 

@@ -205,7 +205,7 @@ def test_saving_never_replaces_a_users_files_and_loading_names_what_is_wrong(tmp
     assert (tmp_path / "model/notes.txt").read_text() == "mine"
     assert "no model.json" in message(fitmill.load, tmp_path)
     assert "no model yet" in message(fitmill.load, "shop@champion", tmp_path)
-    (tmp_path / "model/item_counts.npy").unlink()
+    (tmp_path / "model/lists/item_counts.npy").unlink()
     assert "item_counts" in message(fitmill.load, tmp_path / "model")
     (tmp_path / "model/model.json").write_text('{"format": 99}')
     assert "newer fitmill" in message(fitmill.load, tmp_path / "model")

@@ -32,6 +32,7 @@ for command in (
     runs.rerun,
     runs.promote,
     runs.rollback,
+    runs.history,
     runs.clean,
     services.status,
     services.ui,

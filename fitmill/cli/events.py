@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from fitmill.cli import judging
 from fitmill.cli.lists import USUAL, Everyone, Listing, Users
-from fitmill.cli.options import DEFAULTS, AsJson, Configured, Items, Test
+from fitmill.cli.options import DEFAULTS, AsJson, Configured, Items, Model, Test
 from fitmill.core.errors import InputError
 
 app = App(name="events", help="Recommend items from a log of views, plays or purchases.")
@@ -48,6 +49,26 @@ def train(
     from fitmill.events.pipeline import PIPELINE
 
     training.train(PIPELINE, logs, test, items, options, as_json)
+
+
+@app.command
+def evaluate(
+    *data: Path, model: Model = None, as_json: AsJson = False, options: Configured = DEFAULTS
+) -> None:
+    """Judge a registered model on later events, beside what its test promised."""
+    judging.evaluate("events", data, model, options, as_json)
+
+
+@app.command
+def backtest(
+    *logs: Path,
+    periods: judging.Periods = 4,
+    days: judging.Days = None,
+    as_json: AsJson = False,
+    options: Configured = DEFAULTS,
+) -> None:
+    """Train at several past dates, and judge each model on the period after. Registers nothing."""
+    judging.backtest("events", logs, options, as_json, periods=periods, length=days)
 
 
 @app.command

@@ -3,12 +3,18 @@
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
-from fitmill.cli.options import DEFAULTS, AsJson, Configured, Model, Out, Test, print_json, records
+from fitmill.cli import judging
+from fitmill.cli.options import DEFAULTS, AsJson, Configured, Flag, Model, Out, Test, print_json
+from fitmill.core.display import records
 
 app = App(name="loans", help="Predict which loans default.")
+AsOf = Annotated[
+    str | None, Parameter(help="The date of applications without an issue date. Default: today.")
+]
 
 
 def _import_xgboost_alone() -> None:
@@ -71,29 +77,66 @@ def train(
 
 
 @app.command
+def evaluate(
+    *data: Path, model: Model = None, as_json: AsJson = False, options: Configured = DEFAULTS
+) -> None:
+    """Judge a registered model on loans that have ended since, beside what its test promised."""
+    judging.evaluate("loans", data, model, options, as_json)
+
+
+@app.command
+def backtest(
+    *data: Path,
+    periods: judging.Periods = 4,
+    months: Annotated[int, Parameter(help="The length of a period.")] = 3,
+    hindsight: Annotated[
+        Flag, Parameter(help="Train on outcomes that came only after a model's date, too.")
+    ] = False,
+    as_json: AsJson = False,
+    options: Configured = DEFAULTS,
+) -> None:
+    """Train at several past dates, and judge each model on the loans issued next. Registers nothing."""
+    judging.backtest("loans", data, options, as_json, periods=periods, length=months, hindsight=hindsight)
+
+
+@app.command
 def score(
     data: Path,
     /,
     *,
     out: Out = None,
+    cutoff: Annotated[float | None, Parameter(help="Add a decision: approve up to this probability.")] = None,
+    as_of: AsOf = None,
+    wording: Annotated[
+        Path | None, Parameter(help="A file of what the columns are called in explanations.")
+    ] = None,
     model: Model = None,
     as_json: AsJson = False,
     options: Configured = DEFAULTS,
 ) -> None:
-    """Give each loan in a file a probability of default, a band, reasons and warnings."""
+    """Give each loan in a file a probability of default, a band, points, reasons and warnings."""
     _import_xgboost_alone()
     from fitmill.cli.results import deliver, open_model
     from fitmill.loans import batch
     from fitmill.loans.pipeline import PIPELINE
     from fitmill.storage.batch import Batch
 
-    opened, version, settings = open_model(PIPELINE, options, model, out, data)
-    deliver(batch.score(opened, Batch(settings, [data])), version, out, as_json)
+    options = options.with_settings(
+        "score", cutoff=cutoff, as_of=as_of, wording=wording and str(wording.absolute())
+    )
+    opened, version, settings = open_model(PIPELINE, options, model, out, data, wording)
+    deliver(batch.score(opened, Batch(settings, [data], root=options.open().root)), version, out, as_json)
 
 
 @app.command
 def monitor(
-    data: Path, /, *, model: Model = None, as_json: AsJson = False, options: Configured = DEFAULTS
+    data: Path,
+    /,
+    *,
+    as_of: AsOf = None,
+    model: Model = None,
+    as_json: AsJson = False,
+    options: Configured = DEFAULTS,
 ) -> None:
     """Compare a file's loans and scores with those that the model was trained on."""
     _import_xgboost_alone()
@@ -104,7 +147,7 @@ def monitor(
     from fitmill.reports.terminal import print_line, print_table
     from fitmill.storage.batch import Batch
 
-    opened, version, settings = open_model(PIPELINE, options, model, None)
+    opened, version, settings = open_model(PIPELINE, options.with_settings("score", as_of=as_of), model, None)
     drift = batch.monitor(opened, Batch(settings, [data]))
     if as_json:
         print_json(

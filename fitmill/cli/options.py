@@ -1,9 +1,9 @@
 """The options that several commands share."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from cyclopts import Parameter
 
@@ -54,6 +54,15 @@ class Configured(Place):
         ),
     ] = field(default_factory=list)
 
+    def with_settings(self, table: str, **values: Any) -> Self:
+        """With a command's own options, where they are given, as settings of a table."""
+        given = (
+            f"{table}.{key}={json.dumps(value, ensure_ascii=False)}"
+            for key, value in values.items()
+            if value is not None
+        )
+        return replace(self, assignments=[*self.assignments, *given])
+
     def settings(self, pipeline: "Pipeline[AnySettings]") -> AnySettings:
         """What the conf file and `--set` say together."""
         from fitmill.storage.configuration import load_settings, parse_assignments
@@ -82,8 +91,3 @@ HERE, DEFAULTS, UNFILTERED = Place(), Configured(), Filters()
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, default=str, allow_nan=False))
-
-
-def records(table: Any) -> list[dict[str, Any]]:
-    """A DataFrame's rows for JSON, with null for what is missing."""
-    return list(table.astype(object).where(table.notna(), None).to_dict("records"))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from fitmill.cli import judging
 from fitmill.cli.lists import USUAL, Everyone, Listing, Users
 from fitmill.cli.options import DEFAULTS, AsJson, Configured, Items, Model, Out, Test
 from fitmill.core.errors import InputError
@@ -49,6 +50,28 @@ def train(
     from fitmill.ratings.pipeline import PIPELINE
 
     training.train(PIPELINE, [data], test, items, options, as_json)
+
+
+@app.command
+def evaluate(
+    *data: Path, model: Model = None, as_json: AsJson = False, options: Configured = DEFAULTS
+) -> None:
+    """Judge a registered model on later ratings, beside what its test promised."""
+    judging.evaluate("ratings", data, model, options, as_json)
+
+
+@app.command
+def backtest(
+    data: Path,
+    /,
+    *,
+    periods: judging.Periods = 4,
+    days: judging.Days = None,
+    as_json: AsJson = False,
+    options: Configured = DEFAULTS,
+) -> None:
+    """Train at several past dates, and judge each model on the period after. Registers nothing."""
+    judging.backtest("ratings", [data], options, as_json, periods=periods, length=days)
 
 
 @app.command

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from fitmill.cli.options import Configured, print_json, records
+from fitmill.cli.options import Configured, print_json
 from fitmill.core.audit import RowAudit
+from fitmill.core.display import records
 from fitmill.core.pipelines import Pipeline
 from fitmill.reports.progress import say
 from fitmill.reports.terminal import print_line, print_table

@@ -1,12 +1,15 @@
-"""`fitmill runs`, `rerun`, `promote`, `rollback` and `clean`."""
+"""`fitmill runs`, `rerun`, `promote`, `rollback`, `history` and `clean`."""
 
 import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from fitmill.cli.options import HERE, AsJson, Flag, Place, print_json, records
+from fitmill.cli.options import HERE, AsJson, Flag, Place, print_json
+from fitmill.core.display import records
 from fitmill.core.errors import InputError
+
+Reason = Annotated[str, Parameter(help="Why, for the model's history.", show_default=False)]
 
 
 def runs(
@@ -56,6 +59,7 @@ def rerun(
     """Redo what failed or is missing in a run. Default: the latest unfinished one."""
     from uuid import UUID
 
+    from fitmill.cli.judging import show_backtest
     from fitmill.cli.training import show_run
     from fitmill.core.pipelines import find_pipeline
     from fitmill.orchestration.job import Job
@@ -79,31 +83,50 @@ def rerun(
         forced_steps(pipeline, force_from)
         # A finished run is a record, so repeating it makes a new one.
         again = None if found.info.status == "FINISHED" else UUID(run_tags[tags.FLOW_RUN])
-        show_run(launch(workspace, pipeline, job, again), as_json)
+        show = show_backtest if job.backtest else show_run
+        show(launch(workspace, pipeline, job, again), as_json)
 
 
-def promote(run: str, /, *, place: Place = HERE) -> None:
+def promote(run: str, /, *, reason: Reason = "", place: Place = HERE) -> None:
     """Make a run's model the champion. RUN is a run's id, or NAME/VERSION."""
-    from fitmill.tracking import registry
+    from fitmill.tracking import champions
     from fitmill.tracking.versions import find_by_run, list_versions
 
     workspace = place.open()
     versions = list_versions(workspace)
     version = find_by_run(versions, run) or next(
-        (found for found in versions if run == f"{found.name}/{found.number}"), None
+        (found for found in versions if run == found.reference), None
     )
     if not version:
         raise InputError(f"{run} is not a run with a model, nor NAME/VERSION. `fitmill runs` lists both.")
     with workspace.lock(f"model-{version.name}"):
-        registry.promote(workspace, version)
+        champions.promote(workspace, version, reason, by_hand=True)
     print(f"{version} is the champion. `fitmill rollback {version.name}` undoes this.")
 
 
-def rollback(name: str, /, *, place: Place = HERE) -> None:
+def rollback(name: str, /, *, reason: Reason = "", place: Place = HERE) -> None:
     """Make a model's previous champion the champion again."""
-    from fitmill.tracking import registry
+    from fitmill.tracking import champions
 
-    print(f"{registry.roll_back(place.open(), name)} is the champion again.")
+    workspace = place.open()
+    champions.find_versions(workspace, name)  # Only a model's name may name a lock.
+    with workspace.lock(f"model-{name}"):
+        print(f"{champions.roll_back(workspace, name, reason)} is the champion again.")
+
+
+def history(name: str, /, *, as_json: AsJson = False, place: Place = HERE) -> None:
+    """Show who changed a model's champion, when and why."""
+    from fitmill.reports.terminal import print_line, print_table
+    from fitmill.tracking import champions
+
+    table = champions.changes_table(champions.list_changes(place.open(), name))
+    if as_json:
+        print_json({"changes": records(table)})
+    elif len(table):
+        shown = table if table["overrules"].any() else table.drop(columns="overrules")
+        print_table(shown.rename(columns={"when": "when (UTC)"}))
+    else:
+        print_line(f"{name} has had no champion yet.")
 
 
 def clean(

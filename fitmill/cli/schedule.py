@@ -21,8 +21,8 @@ from fitmill.cli.options import (
     Place,
     Test,
     print_json,
-    records,
 )
+from fitmill.core.display import records
 from fitmill.core.errors import InputError
 
 if TYPE_CHECKING:

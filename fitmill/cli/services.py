@@ -3,17 +3,24 @@
 import os
 import sys
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from fitmill.cli.options import HERE, AsJson, Place, print_json, records
+from fitmill.cli.options import HERE, AsJson, Place, print_json
+from fitmill.core.display import records
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fitmill.tracking.versions import Version
+
+SHOWN_EVALUATIONS = 6
 _DAEMONS = ("worker", "mlflow", "prefect")
 
 
 def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
-    """Show the services, the schedules, the last run and each champion's age."""
+    """Show the services, the schedules, the last run, and each champion's age and latest evaluations."""
     import pandas as pd
 
     from fitmill.cli.schedule import schedules_table
@@ -51,6 +58,9 @@ def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
         if CHAMPION in found.aliases
     ]
     tables["champions"] = pd.DataFrame(champions, columns=["name", "version", "run_id", "age_in_days"])
+    tables["evaluations"] = _list_evaluations(
+        [found for found in list_versions(workspace) if CHAMPION in found.aliases]
+    )
     if as_json:
         print_json(
             {"workspace": workspace.root, "services": states}
@@ -74,6 +84,17 @@ def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
             "\nNo worker is running here, so the schedules do not tick. Start one with `fitmill schedule "
             "run`."
         )
+
+
+def _list_evaluations(champions: list["Version"]) -> "pd.DataFrame":
+    import pandas as pd
+
+    if not champions:
+        return pd.DataFrame()
+    from fitmill.tracking.followups import read_trend
+
+    trends = {found.reference: read_trend(found).tail(SHOWN_EVALUATIONS) for found in champions}
+    return pd.concat(trends, names=["model"]).reset_index("model")
 
 
 def ui(

@@ -30,6 +30,10 @@ class Pipeline(Generic[AnySettings]):
     flow: Lazy
     steps: Lazy
     """The module of the flow's steps."""
+    backtest: Lazy
+    """The flow that trains at past dates."""
+    follow_up: Lazy
+    """From a model, its tested twin, later files, the settings and the test's metrics to a `FollowUp`."""
     model: Lazy
     sample: Lazy
     """Generates a table for the demo."""

@@ -111,3 +111,12 @@ class Evaluation:
     def all_metrics(self) -> Metrics:
         """The winner's, with those of its lists."""
         return self.metrics | next(iter(self.lists.values()), {})
+
+    @property
+    def promised(self) -> Metrics:
+        """Those, with the counts of the cases that they rest on."""
+        return (
+            self.all_metrics
+            | {"test_rows": self.test_rows}
+            | ({"list_users": self.list_users} if self.list_users else {})
+        )

@@ -223,6 +223,14 @@ class PromotionSettings(Settings):
     """The champion stays if the new data has fewer rows than this share of its own."""
 
 
+class BacktestOptions(Settings):
+    periods: int = Field(4, ge=1, le=100)
+    length: float | None = Field(None, gt=0)
+    """Of a period: in days, for loans in months, and for times that are not dates in their own unit."""
+    hindsight: bool = False
+    """For loans: train on the final outcomes of all earlier loans, though some came after the date."""
+
+
 class PipelineSettings(Settings):
     """What every training flow is told."""
 
@@ -247,6 +255,5 @@ class PipelineSettings(Settings):
     def check_plugins(self, loaded: Mapping[str, Any]) -> None:
         """Refuse at the start what `import_paths` turn out to name, if it is not what they should."""
 
-    def for_report(self) -> dict[str, Any]:
-        """Only what changes the model and its scores."""
-        return self.model_dump(mode="json", exclude={"run", "promotion"})
+    def without_baselines(self) -> Self:
+        return self.model_copy(update={"baselines": []})

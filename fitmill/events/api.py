@@ -1,6 +1,7 @@
 """From a table to a model in one call."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from fitmill.core.spelling import FILE_ONLY, RUN_ONLY, Spelling, checking_keywords, refuse_unused
@@ -75,6 +76,5 @@ def fit(
         selection, recipe = settle(log, split, parsed.model, parsed.seed)
     cleaned.audit.notes += map(_SPELLING.respell, [*split.notes, *selection.leaderboard.notes])
     provenance = Provenance(recipe.winner.name, selection.leaderboard, cleaned.audit)
-    return EventsModel(
-        recipe.fit(log), cleaned.columns, parsed.data.weights, catalogue=catalogue, provenance=provenance
-    )
+    model = EventsModel.of(recipe.fit(log), log, cleaned.columns, parsed.data.weights, catalogue)
+    return replace(model, provenance=provenance)

@@ -1,7 +1,7 @@
 """A finished model of events, which speaks in outside ids."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,6 +15,7 @@ from fitmill.events.cleaning import read_events
 from fitmill.events.columns import KNOWN, Columns, add_by_values, find_named
 from fitmill.events.settings import EventsData
 from fitmill.lists.catalogue import Catalogue
+from fitmill.lists.log import Log
 from fitmill.lists.model import ListModel
 from fitmill.lists.recommender import Recommender, make_lists
 from fitmill.reading.frames import read_frame
@@ -28,6 +29,20 @@ class EventsModel(Recommender):
     """Those of the log that it was fitted on."""
     weights: dict[str, float]
     """By kind of event."""
+    strays: list[float] = field(default_factory=list)
+    """The times of those of its events that lie long after the rest, and so would pass for later ones."""
+
+    @classmethod
+    def of(
+        cls, fitted: ListModel, log: Log, columns: Columns, weights: dict[str, float], catalogue: Catalogue
+    ) -> Self:
+        """`log` is what the lists were fitted on."""
+        strays = (
+            []
+            if log.times is None or fitted.now is None
+            else np.unique(log.times[log.times > fitted.now]).tolist()
+        )
+        return cls(fitted, columns, weights, strays, catalogue=catalogue)
 
     @property
     def list_model(self) -> ListModel:
@@ -141,7 +156,7 @@ class EventsModel(Recommender):
     def _write_parts(self, folder: Path) -> dict[str, Any]:
         self.fitted.write(folder)
         self.catalogue.write(folder)
-        return {"columns": self.columns, "weights": self.weights}
+        return {"columns": self.columns, "weights": self.weights, "strays": self.strays}
 
     @classmethod
     def _read_parts(cls, folder: Path, description: dict[str, Any]) -> Self:
@@ -149,5 +164,6 @@ class EventsModel(Recommender):
             ListModel.read(folder),
             description["columns"],
             description["weights"],
+            description["strays"],
             catalogue=Catalogue.read(folder),
         )

@@ -9,6 +9,8 @@ PIPELINE = Pipeline(
     settings=EventsSettings,
     flow=Lazy("fitmill.flows.events:train_events"),
     steps=Lazy("fitmill.tasks.events"),
+    backtest=Lazy("fitmill.flows.events:backtest_events"),
+    follow_up=Lazy("fitmill.events.followup:follow_files"),
     model=Lazy("fitmill.events.model:EventsModel"),
     sample=Lazy("fitmill.events.sample:generate_events"),
     actions={"recommend": Action(Lazy("fitmill.lists.batch:recommend"), takes_file=False, makes_lists=True)},

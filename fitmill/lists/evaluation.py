@@ -43,24 +43,25 @@ class ListTest:
     """The winner's, by user."""
     random_ndcg: np.ndarray = field(default_factory=lambda: np.empty(0))
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    baseline_ndcg: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def judge_lists(
-    recommender: Recommender, recipe: Recipe, test: Log, baselines: Sequence[ListBaseline]
+    recommender: Recommender, recipe: Recipe | None, test: Log, baselines: Sequence[ListBaseline]
 ) -> ListTest:
     model = recommender.list_model
-    history = model.history
+    history, winner = model.history, recipe.winner.name if recipe else model.method
     if not len(targets := find_targets(test, history, model.rules)):
         return ListTest()
     user_index, catalogue = history.user_ids.get_indexer(targets.user_ids), len(history.item_ids)
     others = {name: other for name in baselines if (other := _as_baseline(name, model, recipe))}
     scores, by_user = {}, {}
-    for name, each in ({recipe.winner.name: model} | others).items():
+    for name, each in ({winner: model} | others).items():
         lists = each.top_items(user_index, LONG_LIST)
         longer = score_users(lists, targets, LONG_LIST).filter(regex="^(recall|ndcg)").mean()
         scores[name] = measure_lists(lists, targets, catalogue) | longer.to_dict()
         by_user[name] = score_users(lists, targets)[METRIC].to_numpy()
-    own = by_user[recipe.winner.name]
+    own = by_user[winner]
     unclear: list[str] = [
         name
         for name in others
@@ -71,10 +72,17 @@ def judge_lists(
         "activity": _by_activity(pd.DataFrame(by_user), activity, model, test),
         "examples": _pick_examples(recommender, targets, activity),
     }
-    return ListTest(scores, unclear, own, ndcg_by_chance(targets, catalogue), tables)
+    return ListTest(
+        scores,
+        unclear,
+        own,
+        ndcg_by_chance(targets, catalogue),
+        tables,
+        {name: by_user[name] for name in others},
+    )
 
 
-def _as_baseline(name: ListBaseline, model: ListModel, recipe: Recipe) -> ListModel | None:
+def _as_baseline(name: ListBaseline, model: ListModel, recipe: Recipe | None) -> ListModel | None:
     """None for one that does not apply, or that is the winner."""
     history = model.history
     if name == "popularity" and model.method != "popular":
@@ -85,7 +93,8 @@ def _as_baseline(name: ListBaseline, model: ListModel, recipe: Recipe) -> ListMo
     if name == "most_frequent" and model.rules.repeats:
         return model.ranked_by(name, Repeats(fades=False))
     if name == "als" and model.method != "als":
-        return model.ranked_by("als", model.rankers.get("als") or recipe.als.fit(history, recipe.winner.seed))
+        als = model.rankers.get("als") or (recipe and recipe.als.fit(history, recipe.winner.seed))
+        return model.ranked_by("als", als) if als else None
     return None
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
@@ -17,7 +19,7 @@ from fitmill.loans.data.splitting import split_loans
 from fitmill.loans.model import LoanModel
 from fitmill.loans.scoring import score_table
 from fitmill.loans.selection import Recipe, choose, encode_for_grid, screen_winner
-from fitmill.loans.settings import LoansSettings
+from fitmill.loans.settings import LoansSettings, ScoreSettings
 from fitmill.reading.frames import keep_index, read_frame
 from fitmill.storage.models import Provenance
 
@@ -26,6 +28,7 @@ _FIT_PARAMETERS = (
     "columns",
     "split",
     "data",
+    "score",
     "xgboost",
     "rounds",
     "early_stopping",
@@ -35,7 +38,9 @@ _FIT_PARAMETERS = (
 )
 _FIT = Spelling(LoansSettings, {name: name for name in _FIT_PARAMETERS})
 _SCORE = Spelling(
-    LoansSettings, {name: f"data.{name}" for name in ("absent", "decimal", "day_first", "max_rejected")}
+    LoansSettings,
+    {name: f"data.{name}" for name in ("absent", "decimal", "day_first", "max_rejected")}
+    | {name: f"score.{name}" for name in ScoreSettings.model_fields},
 )
 
 
@@ -47,6 +52,7 @@ def fit(
     columns: Mapping[str, Any] | None = None,
     split: Mapping[str, Any] | None = None,
     data: Mapping[str, Any] | None = None,
+    score: Mapping[str, Any] | None = None,
     xgboost: Mapping[str, Any] | None = None,
     rounds: int | Sequence[int] | None = None,
     early_stopping: int | None = None,
@@ -70,7 +76,7 @@ def fit(
             "only fitmill.train holds out a test and registers a model",
         )
         refuse_unused(given, FILE_ONLY, "the table is not read from a file")
-        refuse_unused(given, ["data.absent"], "it is for scoring")
+        refuse_unused(given, ["data.absent", "score.as_of"], "it is for scoring")
         return _fit(frame, LoansSettings.parse(given))
 
 
@@ -88,6 +94,7 @@ def _fit(frame: Any, settings: LoansSettings) -> LoanModel:
     leaderboard = selection.leaderboard
     del train, validation, fits
     model, _ = Recipe(trials, leaderboard, encoder).fit(loans)
+    model = model.presented(settings.score, Path(settings.score.wording) if settings.score.wording else None)
     audit = replace(cleaned.audit, notes=list(map(_FIT.respell, cleaned.audit.notes)))
     return replace(model, provenance=Provenance(leaderboard.winner.name, leaderboard, audit))
 
@@ -97,6 +104,13 @@ def score(
     model: LoanModel,
     frame: Any,
     *,
+    cutoff: float | None = None,
+    as_of: str | date | None = None,
+    bands: Mapping[str, float] | None = None,
+    points: float | None = None,
+    odds: float | None = None,
+    doubling: float | None = None,
+    wording: str | Path | None = None,
     absent: Sequence[str] | None = None,
     decimal: Literal[".", ","] | None = None,
     day_first: bool | None = None,
@@ -104,7 +118,7 @@ def score(
 ) -> pd.DataFrame:
     """The table that `fitmill loans score` writes, for a raw table of loans. It keeps a pandas index.
 
-    The other parameters are the `data.*` settings of those names.
+    From `cutoff` to `wording` the parameters are the `score.*` settings, and the others the `data.*` ones.
     """
     arguments = locals()
     if not isinstance(model, LoanModel):
@@ -112,6 +126,6 @@ def score(
             f"score takes a loan model and then a table, and was given a {type(model).__name__} first."
         )
     with _SCORE.in_errors():
-        settings = LoansSettings.parse(_SCORE.collect(arguments)).data
-        raw = read_frame(frame, settings, model.wanted, model.choose_columns)
-        return keep_index(score_table(model, raw, settings)[0], frame)
+        settings = LoansSettings.parse(_SCORE.collect(arguments))
+        raw = read_frame(frame, settings.data, model.wanted, model.choose_columns)
+        return keep_index(score_table(model, raw, settings.data, settings.score)[0], frame)

@@ -13,9 +13,11 @@ def _read(model: LoanModel, batch: Batch[LoansSettings]) -> RawTable:
 
 
 def score(model: LoanModel, batch: Batch[LoansSettings]) -> Output:
-    table, notes = score_table(model, _read(model, batch), batch.settings.data)
+    table, notes = score_table(
+        model, _read(model, batch), batch.settings.data, batch.settings.score, batch.root
+    )
     return Output([table], notes)
 
 
 def monitor(model: LoanModel, batch: Batch[LoansSettings]) -> Drift:
-    return monitor_table(model, _read(model, batch), batch.settings.data)
+    return monitor_table(model, _read(model, batch), batch.settings.data, batch.settings.score.as_of)

@@ -1,7 +1,8 @@
 """A finished loan model: the one place where a loan gets its score."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from fitmill.core.errors import TrainingError
+from fitmill.core.errors import InputError, TrainingError, name_some
 from fitmill.core.settings import Settings
 from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.calibration import Calibration, sigmoid
@@ -21,10 +22,12 @@ from fitmill.loans.data.labels import Target
 from fitmill.loans.data.loans import Rows
 from fitmill.loans.data.profiles import find_profile
 from fitmill.loans.data.schema import Feature, Schema
+from fitmill.loans.data.wording import Wording, Words, for_schema, read_wording, usual_wording
 from fitmill.loans.evaluation.monitoring import Distribution
+from fitmill.loans.scale import BANDS, Scale
+from fitmill.storage.files import digest_value
 from fitmill.storage.models import Model
 
-BANDS = ("very low", "low", "medium", "high", "very high")
 REFERENCE_ROWS = 50_000
 
 
@@ -46,6 +49,12 @@ class Card(Settings):
     """The fifths of the training rows' probabilities."""
     score_reference: Distribution | None = None
     feature_reference: dict[str, Distribution] = {}  # noqa: RUF012
+    scale: Scale = Scale()
+    wording: Wording = {}  # noqa: RUF012
+
+    @property
+    def band_tops(self) -> pd.Series:
+        return self.scale.band_tops(self.band_edges)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,10 +65,11 @@ class LoanModel(Model):
 
     @classmethod
     def finish(cls, card: Card, booster: xgboost.Booster, rows: Rows) -> Self:
-        """Add the bands and the reference for monitoring, from the rows that the booster was trained on."""
+        """Add the usual wording, and the training rows' bands and reference for monitoring."""
         sample = rows.typical(REFERENCE_ROWS)
         scores = as_score(cls(card, booster).predict_coded(sample))
         references = {
+            "wording": usual_wording(card.columns),
             "band_edges": np.quantile(scores, np.arange(1, len(BANDS)) / len(BANDS)).tolist(),
             "score_reference": Distribution.of(scores),
             "feature_reference": {
@@ -85,7 +95,45 @@ class LoanModel(Model):
 
     def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
         self.refuse_unread(request.columns, parameters)
-        return self.score(request)
+        return self.score(request, **parameters)
+
+    def request_parameters(self) -> dict[str, Any]:
+        return {"cutoff": None, "as_of": None}
+
+    def find_scale(self, asked: Scale) -> Scale:
+        """Its own, with what is `asked` for."""
+        scale = self.card.scale.updated(asked)
+        if self.card.target.task != "binary" and scale != Scale():
+            raise InputError("Bands, points and a cut-off are for a label of good and bad. Leave them out.")
+        return scale
+
+    def find_wording(self, file: Path | None) -> Wording:
+        """Its own, with the rows of a file in their columns' place."""
+        if not file:
+            return self.card.wording
+        if not (own := for_schema(read_wording(file), self.card.columns)):
+            names = name_some(feature.name for feature in self.needed)
+            raise InputError(f"{file.name} names none of the model's columns, such as {names}.")
+        return self.card.wording | own
+
+    def presented(self, scale: Scale, wording: Path | None) -> Self:
+        """The same probabilities, on another scale and in other words."""
+        changes = {"scale": self.find_scale(scale), "wording": self.find_wording(wording)}
+        return replace(self, card=Card.parse(dict(self.card) | changes))
+
+    @cached_property
+    def name(self) -> str:
+        """What its scores call it: `NAME/VERSION`, or where it is not registered, a digest."""
+        if self.registered_as:
+            return self.registered_as
+        trees = hashlib.sha256(self.booster.save_raw()).hexdigest()
+        return f"unregistered/{digest_value([trees, *self.card.calibration])[:12]}"
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        """That of each of the encoder's slots."""
+        by_name = {feature.name: feature for feature in self.card.columns.features}
+        return [by_name[name] for name in self.card.encoder.names]
 
     def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:
         """Calibrated probabilities of bad; or a column of probabilities per class; or numbers."""
@@ -152,6 +200,11 @@ class LoanModel(Model):
     @classmethod
     def _read_parts(cls, folder: Path, description: dict[str, Any]) -> Self:
         card = _from_format_1(description["card"]) if description["format"] == 1 else description["card"]
+        if description["format"] < 3:  # No groups, so that its reasons stay as they were.
+            usual = usual_wording(Schema.model_validate(card["columns"]))
+            card["wording"] = {
+                name: Words(wording=each.wording, unit=each.unit) for name, each in usual.items()
+            }
         return cls(Card.model_validate(card), load_booster((folder / "booster.ubj").read_bytes()))
 
 

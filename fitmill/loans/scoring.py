@@ -1,5 +1,6 @@
 """A raw table through a model: its scores, and how far it has drifted."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +9,20 @@ import pandas as pd
 from fitmill.core.audit import RowFilter, show_rows
 from fitmill.core.errors import name_some
 from fitmill.core.raw import RawTable
-from fitmill.loans.boosting.reasons import give_reasons
+from fitmill.loans.boosting.reasons import find_reasons
 from fitmill.loans.data.features import build_features, read_months, require_columns, to_month
 from fitmill.loans.evaluation.monitoring import compare_all
-from fitmill.loans.model import BANDS, LoanModel, as_score
+from fitmill.loans.explanation import explain, name_reasons
+from fitmill.loans.model import LoanModel, as_score
 from fitmill.loans.oddities import list_warnings
-from fitmill.loans.settings import LoanFileSettings
+from fitmill.loans.scale import find_bands
+from fitmill.loans.settings import LoanFileSettings, ScoreSettings
 
 LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
 FEW_FAULTS = 100
 """So many unreadable rows never stop the others, whatever their share."""
+_DECISIONS = pd.array(["approve", "decline"], dtype="str")
+_AS_TRAINED = ScoreSettings()
 
 
 class Applicants(NamedTuple):
@@ -29,8 +34,10 @@ class Applicants(NamedTuple):
     notes: list[str]
 
 
-def prepare_applicants(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Applicants:
-    """Training's own preparation. A loan without an issue date is taken to be applied for this month."""
+def prepare_applicants(
+    model: LoanModel, raw: RawTable, settings: LoanFileSettings, as_of: str | None = None
+) -> Applicants:
+    """Training's own preparation. A loan without an issue date is applied for `as_of`, or else today."""
     card, date_column = model.card, model.card.columns.roles.get("time")
     notes = [LEAKY, *raw.cautions] if card.leaky else list(raw.cautions)
     raw.refuse_malformed()
@@ -39,8 +46,11 @@ def prepare_applicants(model: LoanModel, raw: RawTable, settings: LoanFileSettin
     if any(feature.kind == "history" for feature in model.needed):
         issued, undated = read_months(raw, date_column)
     if count := int((np.isnan(issued) & ~undated).sum()):
-        notes.append(f"{count:,} loans have no {date_column}, so their credit history is counted to today.")
-    features, unreadable = build_features(raw, card.columns, np.nan_to_num(issued, nan=to_month("today")))
+        until = as_of or "today"
+        notes.append(f"{count:,} loans have no {date_column}, so their credit history is counted to {until}.")
+    features, unreadable = build_features(
+        raw, card.columns, np.nan_to_num(issued, nan=to_month(as_of or "today"))
+    )
     needed = {raw.find([column]) for feature in model.needed for column in feature.columns}
     unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
     if undated.any():
@@ -83,10 +93,19 @@ def predict_table(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -
 
 
 def score_table(
-    model: LoanModel, raw: RawTable, settings: LoanFileSettings
+    model: LoanModel,
+    raw: RawTable,
+    settings: LoanFileSettings,
+    asked: ScoreSettings = _AS_TRAINED,
+    root: Path = Path(),
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A row per loan, in the file's order, and what the user should know. Without ids, rows count from 1."""
-    card, applicants = model.card, prepare_applicants(model, raw, settings)
+    """A row per loan, in the file's order, and what the user should know. Without ids, rows count from 1.
+
+    The path of a wording file starts from `root`.
+    """
+    card, scale = model.card, model.find_scale(asked)
+    wording = model.find_wording(root / asked.wording if asked.wording else None)
+    applicants = prepare_applicants(model, raw, settings, asked.as_of)
     predictions = model.predict_coded(applicants.coded)
     id_column = raw.find([card.columns.roles.get("id", "id")])
     ids = raw.text(id_column) if id_column else pd.Series([], dtype="str")
@@ -95,20 +114,28 @@ def score_table(
     )
     if card.target.task == "binary":
         table["probability"] = predictions
-        table["band"] = pd.array(BANDS, dtype="str").take(np.searchsorted(card.band_edges, predictions))
+        table["band"] = pd.Series(find_bands(scale.band_tops(card.band_edges), predictions)).astype("str")
     elif card.target.task == "multiclass":
         table["prediction"] = pd.array(card.target.classes, dtype="str").take(predictions.argmax(axis=1))
         table["probability"] = as_score(predictions)
         table = table.join(pd.DataFrame(predictions, columns=card.target.classes).add_prefix("probability_"))
     else:
         table["prediction"] = predictions
-    table["reasons"] = give_reasons(model, applicants.coded)
+    leads = find_reasons(model, applicants.coded, wording)
+    table["reasons"] = name_reasons(model, leads)
     if card.objective == "binary:logitraw":
         table["logit"] = np.log(predictions) - np.log1p(-predictions)
     table["warnings"] = list_warnings(model, applicants.features, applicants.coded)
+    if card.target.task == "binary":
+        table["points"] = scale.to_points(predictions)
+    if scale.cutoff is not None:
+        table["decision"] = _DECISIONS.take((predictions > scale.cutoff).astype(np.int8))
+    table["explanation"] = explain(model, applicants.features, leads, wording)
     if (faulty := applicants.faults.notna()).any():
         table.loc[faulty, table.columns[1:]] = np.nan
-        table.loc[faulty, "reasons"] = table.loc[faulty, "warnings"] = applicants.faults
+        for column in ("reasons", "warnings", "explanation"):
+            table.loc[faulty, column] = applicants.faults
+    table["model"] = pd.Series(model.name, table.index, "str")
     notes = applicants.notes
     if (warned := table["warnings"][~faulty & (table["warnings"] != "")]).size and not card.leaky:
         notes = [*notes, f"{len(warned):,} loans have a warning; the commonest is: {warned.mode().iloc[0]}."]
@@ -124,8 +151,10 @@ class Drift(NamedTuple):
     notes: list[str]
 
 
-def monitor_table(model: LoanModel, raw: RawTable, settings: LoanFileSettings) -> Drift:
-    card, applicants = model.card, prepare_applicants(model, raw, settings)
+def monitor_table(
+    model: LoanModel, raw: RawTable, settings: LoanFileSettings, as_of: str | None = None
+) -> Drift:
+    card, applicants = model.card, prepare_applicants(model, raw, settings, as_of)
     coded = applicants.coded[applicants.faults.isna()]
     assert card.score_reference, "A finished model has a reference."
     score = card.score_reference.compare(as_score(model.predict_coded(coded)))

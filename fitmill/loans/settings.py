@@ -1,5 +1,6 @@
 """The settings of the loan pipeline."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -22,11 +23,21 @@ from fitmill.core.settings import (
     SplitSettings,
 )
 from fitmill.loans.boosting.parameters import TASKS, Task, check_parameters, grid_axes
+from fitmill.loans.scale import Scale
 
 BASELINES = ("sub_grade", "logistic", "forest")
 Role = Literal["label", "id", "time", "weight", "customer", "amount", "term", "grade"]
 """What a column is for besides being a feature. The last three describe a loan, and may be features too."""
 Text = Annotated[str, BeforeValidator(str)]
+
+
+def _check_month(text: str) -> str:
+    if not (found := re.fullmatch(r"(\d{4}-(0[1-9]|1[0-2]))(-\d\d([ T]\d.*)?)?", text)):
+        raise ValueError(f"An as-of date is written as 2018-12 or 2018-12-31, and cannot be {text!r}.")
+    return found[1]
+
+
+Month = Annotated[Text, AfterValidator(_check_month)]
 
 METRICS: dict[Task, tuple[str, ...]] = {
     "binary": ("log_loss", "auc", "brier", "ks", "gini", "error"),
@@ -65,7 +76,7 @@ class LabelSettings(Settings):
     dropped."""
     matured_only: bool = True
     """In a book with open loans, train only on those whose term had ended by the as-of date."""
-    as_of: Annotated[Text, Field(pattern=r"^\d{4}-(0[1-9]|1[0-2])(-\d\d)?$")] | None = None
+    as_of: Month | None = None
     """The month of the file, such as `2018-12`. Unset: its latest payment or credit pull."""
 
 
@@ -107,6 +118,15 @@ class ColumnSettings(Settings):
             "term": self.term,
         }
         return {role: name for role, name in named.items() if name is not None}
+
+
+class ScoreSettings(Scale):
+    """A model keeps those that it was trained with, but for `as_of`. Any that is set at scoring wins."""
+
+    wording: Text | None = None
+    """A file that says what each column is called in explanations, and which count as one reason."""
+    as_of: Month | None = None
+    """The date of the applications that have no issue date, such as `2025-03-31`. Unset: today."""
 
 
 class LoansSplit(SplitSettings):
@@ -180,6 +200,7 @@ class LoansSettings(BoostingSettings, PipelineSettings):
     data: LoanFileSettings = Field(default_factory=LoanFileSettings)
     label: LabelSettings = Field(default_factory=LabelSettings)
     columns: ColumnSettings = Field(default_factory=ColumnSettings)
+    score: ScoreSettings = Field(default_factory=ScoreSettings)
     split: LoansSplit = Field(default_factory=LoansSplit)
     run: LoansRun = Field(default_factory=LoansRun)
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from fitmill.core.pipelines import AnySettings, Pipeline
-from fitmill.core.settings import merge, nest
+from fitmill.core.settings import BacktestOptions, merge, nest
 from fitmill.reading.unpacking import require_file
 from fitmill.storage.configuration import read_config
 from fitmill.storage.workspace import Workspace
@@ -25,6 +25,11 @@ class Job(BaseModel):
     """Settings that override the conf file's: by dotted key, such as `model.factors`, or nested."""
     force_from: str | None = None
     """A step that runs again, with all after it, even if nothing has changed."""
+    backtest: BacktestOptions | None = None
+    """Only for a backtest's flow."""
+
+    def periods(self) -> BacktestOptions:
+        return self.backtest or BacktestOptions()
 
     def load_settings(self, workspace: Workspace, pipeline: Pipeline[AnySettings]) -> AnySettings:
         stored = read_config(workspace.root / self.config if self.config else None)

@@ -1,4 +1,4 @@
-"""Run a training flow in this process, as a run of its deployment."""
+"""Run a flow in this process, as a run of its deployment."""
 
 from typing import Any
 from uuid import UUID
@@ -13,18 +13,17 @@ from prefect.states import Pending
 from fitmill.core.pipelines import Pipeline
 from fitmill.orchestration.deployments import BY_HAND, PROCESS_LABEL, STARTING, deploy, deployment_name
 from fitmill.orchestration.job import Job
-from fitmill.orchestration.outcome import TrainingRun
 from fitmill.reports.progress import showing_bars
 from fitmill.storage.processes import Process
 from fitmill.storage.workspace import Workspace
 
 
-def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | None = None) -> TrainingRun:
-    """Call inside a session.
+def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | None = None) -> Any:
+    """Call inside a session. Gives a `TrainingRun`, or for a backtest's job a `BacktestRun`.
 
     `again` names a flow run to make another attempt of. If Prefect no longer has it, a new one starts.
     """
-    flow = pipeline.flow.load()
+    flow = (pipeline.backtest if job.backtest else pipeline.flow).load()
     labels: dict[str, Any] = {PROCESS_LABEL: str(Process.of())}
     with SyncClientContext.get_or_create() as context, showing_bars():  # The flow takes this client too.
         client = context.client
@@ -46,9 +45,7 @@ def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | Non
             flow_run = client.create_flow_run_from_deployment(
                 deployment, parameters=parameters, state=Pending(name=STARTING), labels=labels
             )
-        outcome = run_flow(flow, flow_run=flow_run, parameters={"job": job})
-    assert isinstance(outcome, TrainingRun)
-    return outcome
+        return run_flow(flow, flow_run=flow_run, parameters={"job": job})
 
 
 def _reopen(client: SyncPrefectClient, flow_run_id: UUID, labels: dict[str, Any]) -> FlowRun | None:

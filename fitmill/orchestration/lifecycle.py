@@ -21,21 +21,27 @@ from fitmill.orchestration.step import list_steps
 from fitmill.storage.code import digest_package
 from fitmill.storage.files import digest_value
 from fitmill.storage.processes import Process, lease
-from fitmill.storage.steps import Source
+from fitmill.storage.steps import Source, digest_sources
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.runs import TrackedRun
 
 
-@contextlib.contextmanager
-def claimed(workspace: Workspace) -> Iterator[FlowRun]:
-    """Mark the current flow run as this process's. A schedule's runs take turns, whoever started them."""
+def label_with_process() -> FlowRun:
+    """Mark the current flow run as this process's, so that it can be closed if that dies."""
     context = FlowRunContext.get()
     assert context and context.flow_run, "Only a flow calls this."
     flow_run = context.flow_run
     if flow_run.labels.get(PROCESS_LABEL) != str(Process.of()):
         with get_client(sync_client=True) as client:
             client.update_flow_run_labels(flow_run.id, {PROCESS_LABEL: str(Process.of())})
+    return flow_run
+
+
+@contextlib.contextmanager
+def claimed(workspace: Workspace) -> Iterator[FlowRun]:
+    """The current flow run, as this process's. A schedule's runs take turns, whoever started them."""
+    flow_run = label_with_process()
     turn = (
         workspace.lock(f"schedule-{flow_run.deployment_id}")
         if flow_run.auto_scheduled
@@ -66,8 +72,11 @@ def open_run(pipeline: Pipeline[AnySettings], job: Job) -> Iterator[Run[AnySetti
         raise InputError(f"The {pipeline.name} flow takes no file of items.")
     title = name_some((path.name for path in paths), 2)
     title = f"LEAKY {title}" if settings.is_leaky else title
+    parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
+    if job.backtest:
+        title = f"backtest of {title}"
+        parameters |= flatten(job.backtest.model_dump(exclude_none=True), "backtest.")
     with claimed(workspace) as flow_run:
-        parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
         tracked = TrackedRun.open(
             workspace, settings.name, title, _first_tags(workspace, pipeline, job, flow_run), parameters
         )
@@ -125,10 +134,9 @@ def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
 
 
 def _log_lineage(run: Run) -> None:
-    digests = [source.digest for source in run.data]
     lineage: dict[str, Any] = {
         tags.DATA: ", ".join(source.path.name for source in run.data),
-        tags.DATA_DIGEST: digests[0] if len(digests) == 1 else digest_value(digests),
+        tags.DATA_DIGEST: digest_sources(run.data),
         tags.CODE_DIGEST: digest_value(
             [digest_package(), *(plugin.digest() for plugin in run.plugins.values())]
         ),

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fitmill.core.audit import RowAudit
-from fitmill.core.display import as_html, as_text
+from fitmill.core.display import as_html, as_text, records
 from fitmill.core.metrics import Metrics
 from fitmill.core.results import Evaluation, Leaderboard
 from fitmill.reports.tables import SHORT_METRICS, headline, leaderboard_table, test_table
@@ -28,6 +28,8 @@ class TrainingRun:
     report: Path
     notes: list[str]
     audit: RowAudit
+    tables: dict[str, pd.DataFrame]
+    """Some of the report's, such as `bands` and `fairness`."""
     version: Version
     evaluation: Evaluation
     ranking: Leaderboard
@@ -71,6 +73,7 @@ class TrainingRun:
             "winner": evaluation.winner.name,
             "cells": [asdict(each) | {"diverged": each.diverged} for each in self.ranking.candidates],
             "model": {"name": self.version.name, "version": self.version.number, "champion": self.promoted},
+            "tables": {name: records(table) for name, table in self.tables.items()},
             "summary": headline(evaluation),
             "verdict": self.verdict,
             "notes": self.notes,

@@ -30,9 +30,7 @@ def session(
     with ExitStack() as stack:
         stack.enter_context(_TURN)
         stack.enter_context(holding(CURRENT_WORKSPACE, workspace))
-        stack.enter_context(
-            temporary_variables(quiet_variables() | _past_any_proxy() | _without_open_files())
-        )
+        stack.enter_context(temporary_variables(quiet_variables() | _past_any_proxy() | without_open_files()))
         is_new = stack.enter_context(prefect_server.keep_running(workspace))
         if is_new and announce:
             say(
@@ -54,7 +52,7 @@ def session(
         yield
 
 
-def _without_open_files() -> dict[str, str]:
+def without_open_files() -> dict[str, str]:
     """Or MLflow would keep writing to a database that was deleted or moved between two sessions."""
     return {} if team_uri() or POOL_VARIABLE in os.environ else {POOL_VARIABLE: "NullPool"}
 

@@ -46,7 +46,7 @@ class TestPairs:
         return (self.users < 0) | (self.items < 0)
 
 
-def pair_up(train: Ratings, test: Ratings, scale: tuple[float, float] | None) -> TestPairs:
+def pair_up(train: Ratings, test: Log, scale: tuple[float, float] | None) -> TestPairs:
     return TestPairs(*test.indexed_by(train.user_ids, train.item_ids), test.values, scale or train.scale)
 
 

@@ -6,11 +6,24 @@ import pandas as pd
 from fitmill.core.results import Evaluation, Selection, split_curves
 from fitmill.ratings.factors import Factors
 from fitmill.ratings.model import RatingsModel
-from fitmill.reports.charts import draw_curves, draw_heat_map, draw_map
+from fitmill.reports.charts import WIDTH, draw_all_curves, draw_curves, draw_heat_map, draw_map
 from fitmill.reports.page import Section, grid_section, test_section
+from fitmill.reports.summary import Summary, summarize_test
 from fitmill.reports.tables import label
 
 MAP_POINTS = 1500
+
+
+def summarize(evaluation: Evaluation, scale: tuple[float, float], *, is_random: bool) -> Summary:
+    metrics, own = evaluation.metrics, Summary()
+    if metrics:
+        own.uses.append(
+            f"Predicting ratings: on a scale from {scale[0]:g} to {scale[1]:g}, it missed by "
+            f"{metrics['mae']:.2f} on average."
+        )
+    if metrics.get("mae_cold", 0) > 1.1 * metrics.get("mae_warm", np.inf):
+        own.doubts.append(f"For a new user or a new item it missed by more: {metrics['mae_cold']:.2f}.")
+    return own + summarize_test(evaluation, is_random=is_random)
 
 
 def build_sections(
@@ -29,7 +42,7 @@ def build_sections(
 def _grid_charts(selection: Selection) -> dict[str, str]:
     leaderboard, names, curves = selection.leaderboard, selection.trial_names, split_curves(selection)
     order = list(dict.fromkeys(candidate.trial for candidate in leaderboard.candidates))
-    charts = {}
+    charts: dict[str, str] = {}
     validated = leaderboard.metric in leaderboard.candidates[0].validation
     measure = f"validation {label(leaderboard.metric)}" if validated else "objective"
     for column, title, y in (
@@ -39,7 +52,7 @@ def _grid_charts(selection: Selection) -> dict[str, str]:
         if lines := {
             names[at]: curves[at].set_index("iteration")[column] for at in order if column in curves[at]
         }:
-            charts[title] = draw_curves(lines, title, "iteration", y)
+            charts |= draw_all_curves(lines, title, "iteration", y)
     candidates = pd.DataFrame(
         [
             candidate.parameters
@@ -86,12 +99,18 @@ def _map_section(model: RatingsModel, factors: Factors) -> Section:
     users = points(factors.users.vectors, user_ids.to_numpy(), user_counts.to_numpy())
     items = points(factors.items.vectors, item_labels.to_numpy(), item_counts.to_numpy())
     text = (
-        "A user is predicted to like the items that lie in the same direction from the origin. The axes "
-        "have no meaning of their own. The most rated items and the busiest users are named."
+        "A user is predicted to like the items that lie in the same direction from the origin, "
+        "where the lines cross. The axes have no meaning of their own. The most "
+        "rated items and the busiest users are named."
     )
     table = pd.concat([items.head(50).assign(kind="item"), users.head(50).assign(kind="user")])[
         ["kind", "label", "x", "y"]
     ]
     return Section(
-        "The map of users and items", [text], table, {"Map": draw_map(users, items, "")}, folded=True
+        "The map of users and items",
+        [text],
+        table,
+        {"Map": draw_map(users, items, 8.4)},
+        folded=True,
+        narrow_charts={"Map": draw_map(users, items, WIDTH)},
     )

@@ -36,6 +36,17 @@ _SHOWN = (
     "error",
 )
 _LIST_METRICS = [METRIC, "precision_at_10", "recall_at_10", "hit_rate_at_10", "coverage"]
+COMPARED_METRICS = [
+    "auc",
+    "ks",
+    "log_loss",
+    "mean_probability",
+    "bad_rate",
+    "rmse",
+    "mae",
+    "r2",
+    *_LIST_METRICS,
+]
 SHORT_METRICS = ("rmse", "mae", "r2", "poisson_deviance", "auc", "ks", "log_loss", "brier", "error")
 
 

@@ -22,6 +22,8 @@ class Batch(Generic[AnySettings]):
     where: Sequence[str] = ()
     only: Path | None = None
     exclude: Path | None = None
+    root: Path = Path()
+    """The workspace, from which the paths among the settings start."""
 
 
 @dataclass(frozen=True)

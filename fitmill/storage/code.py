@@ -37,7 +37,10 @@ def digest_package() -> str:
     # In a checkout, tasks/ stands beside the package, behind a link that rglob does not follow.
     tasks = _PACKAGE / "tasks" if (_PACKAGE / "tasks").is_dir() else _PACKAGE.parent / "tasks"
     sources = (
-        path for folder in (_PACKAGE, tasks) for path in folder.rglob("*") if path.suffix in (".py", ".html")
+        path
+        for folder in (_PACKAGE, tasks)
+        for path in folder.rglob("*")
+        if path.suffix in (".py", ".html", ".csv")
     )
     return digest_value([sorted({digest_file(path) for path in sources}), _library_versions()])
 
@@ -136,7 +139,7 @@ class _Outlines:
                 self._by_content[content] = digest_statements([tree]), imports
                 self._is_saved = False
             digest, imports = self._by_content[content]
-            if (template := path.with_suffix(".html")).exists():
+            for template in filter(Path.exists, map(path.with_suffix, (".html", ".csv"))):
                 digest += digest_file(template)
             self._by_path[path] = _Outline(digest, imports)
         return self._by_path[path]

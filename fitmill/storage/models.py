@@ -25,6 +25,7 @@ from fitmill.storage.files import read_json, write_json
 
 FORMAT = 3
 DESCRIPTION = "model.json"
+REGISTRATION = "registered.txt"
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Provenance:
 class Model(ABC):
     pipeline: ClassVar[str]
     provenance: Provenance | None = field(default=None, kw_only=True)
+    registered_as: str | None = field(default=None, kw_only=True)
+    """`NAME/VERSION`."""
 
     @property
     @abstractmethod
@@ -145,6 +148,8 @@ class Model(ABC):
         )
         if self.provenance:
             description["provenance"] = self.provenance.to_json()
+        if self.registered_as:
+            (folder / REGISTRATION).write_text(self.registered_as)
         write_json(folder / DESCRIPTION, description | {"files": [*_list_files(folder), DESCRIPTION]})
 
     @staticmethod
@@ -164,6 +169,8 @@ class Model(ABC):
             raise InputError(
                 f"{folder} is not a whole fitmill model: {type(error).__name__}: {error}"
             ) from error
+        if (folder / REGISTRATION).exists():
+            model = replace(model, registered_as=(folder / REGISTRATION).read_text())
         stored = description.get("provenance")
         return replace(model, provenance=Provenance.from_json(stored)) if stored else model
 
@@ -217,6 +224,8 @@ class Evaluated:
 @dataclass(frozen=True)
 class Shipped:
     model: Model
+    is_refit: bool
+    """Whether it is another model than the tested one."""
     notes: list[str] = field(default_factory=list)
 
 

@@ -46,6 +46,12 @@ class Source:
         return _stamp(self.path) != self.stamp and digest_file(self.path) != self.digest
 
 
+def digest_sources(sources: Sequence[Source]) -> str:
+    """That of one file is its own."""
+    digests = [source.digest for source in sources]
+    return digests[0] if len(digests) == 1 else digest_value(digests)
+
+
 def hash_ahead(paths: Sequence[Path]) -> None:
     """Start on the files' digests in the background, for `Source.of` to find."""
 

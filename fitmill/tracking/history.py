@@ -78,11 +78,7 @@ def close_dead_runs(workspace: Workspace) -> None:
 
 
 def list_runs(workspace: Workspace, most: int) -> pd.DataFrame:
-    champions = {
-        f"{version.name}/{version.number}"
-        for version in list_versions(workspace)
-        if CHAMPION in version.aliases
-    }
+    champions = {version.reference for version in list_versions(workspace) if CHAMPION in version.aliases}
     rows = []
     for run in search_runs(connect(workspace), tags.IS_PARENT, most=most):
         run_tags, metrics = run.data.tags, run.data.metrics
@@ -91,7 +87,7 @@ def list_runs(workspace: Workspace, most: int) -> pd.DataFrame:
             model += " champion"
         if run.data.params.get("columns.leaky") == "true":
             model += " LEAKY"
-        metric = next((name for name in ("auc", "rmse", "log_loss") if name in metrics), None)
+        metric = next((name for name in ("auc", "rmse", "log_loss", "ndcg_at_10") if name in metrics), None)
         score = f"{metric} {metrics[metric]:.4f}" if metric else ""
         started = f"{datetime.fromtimestamp(run.info.start_time / 1000):%Y-%m-%d %H:%M}"
         ending = run_tags.get(tags.ERROR) or run_tags.get(tags.VERDICT)

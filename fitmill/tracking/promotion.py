@@ -1,7 +1,7 @@
 """Register a run's model, and decide whether it becomes the champion."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +10,20 @@ from fitmill.core.errors import InputError
 from fitmill.core.promotion import Evidence, Verdict, judge_challenger, judge_first, judge_size
 from fitmill.core.settings import PipelineSettings, PromotionSettings
 from fitmill.storage.models import Evaluated, Model, Twin
-from fitmill.storage.results import read_field
 from fitmill.storage.steps import Step
 from fitmill.tracking import tags
-from fitmill.tracking.registry import add_version, log_model, promote, record_verdict
+from fitmill.tracking.champions import promote
+from fitmill.tracking.registry import add_version, log_model, record_verdict, stamp_model
 from fitmill.tracking.runs import TrackedRun
-from fitmill.tracking.versions import Version, artifact_folder, find_champion, list_versions, load_version
+from fitmill.tracking.versions import (
+    TWIN_FILES,
+    Version,
+    find_champion,
+    list_versions,
+    load_twin,
+    load_version,
+)
 
-TWIN_FILES = "evaluated"
 _BESIDE_THE_RECIPE = ("run", "promotion", "baselines")
 
 Compare = Callable[[Twin, Callable[[], Model]], Evidence]
@@ -55,6 +61,8 @@ def register(
     version, champion = next(same, None), find_champion(own, settings.name)
     if not version or (version.run_id != run.run_id and not scheduled):
         log_model(run, challenger.folder)
+        if version:
+            stamp_model(run, version)
     if version and version.run_id != run.run_id:
         _tag(run, version, f"{tags.REPEATED_BY}{run.run_id}", "")
     if (
@@ -78,6 +86,8 @@ def register(
         if settings.is_leaky:
             version_tags[tags.LEAKY] = "true"
         version = add_version(run, settings.name, version_tags)
+    if version.run_id == run.run_id:
+        stamp_model(run, version)
 
     verdict = _judge(run, challenger, version, champion, settings.promotion)
     if verdict.promote and settings.promotion.approval == "manual":
@@ -85,7 +95,7 @@ def register(
             f"{version} awaits approval with `fitmill promote {version.run_id[:8]}`, and {verdict.reason}."
         )
     elif verdict.promote:
-        promote(workspace, version)
+        promote(workspace, version, verdict.reason)
         sentence = f"{version} is the champion, because {verdict.reason}."
     else:
         stays = f" and version {champion.number} stays the champion" if champion else ""
@@ -136,8 +146,7 @@ def _judge(
     if refusal := judge_size(challenger.rows, int(champion.tags[tags.ROWS]), settings):
         return refusal
     try:
-        with artifact_folder(run.workspace, champion, TWIN_FILES) as folder:
-            twin = Twin(*(read_field(folder, Twin, field.name) for field in fields(Twin)))
+        with load_twin(run.workspace, champion) as twin:
             evidence = challenger.compare(twin, partial(load_version, run.workspace, champion))
     except InputError as error:
         cause = str(error).partition(". ")[0].rstrip(".")

@@ -1,7 +1,5 @@
-"""Register a model, and change the champion."""
+"""Log a model, and register it."""
 
-import json
-import re
 import tempfile
 import warnings
 from collections.abc import Mapping
@@ -15,19 +13,20 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
-from fitmill.core.errors import InputError
 from fitmill.core.pipelines import find_pipeline
-from fitmill.storage.models import Model
+from fitmill.storage.models import REGISTRATION, Model
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.database import connect
-from fitmill.tracking.runs import TrackedRun
-from fitmill.tracking.versions import CHAMPION, Version, find_champion, list_versions
+from fitmill.tracking.runs import TrackedRun, as_markdown
+from fitmill.tracking.versions import MODEL_FILES, Version
 
 _LIBRARIES = ("mlflow", "filelock", "numpy", "pandas", "pyarrow", "pydantic", "threadpoolctl")
 
 
 def _signature(model: Model) -> ModelSignature | Literal[False]:
+    if not model.request_columns():
+        return False
     columns: list[Any] = [
         ColSpec("string" if is_text else AnyType(), name, required=False)
         for name, is_text in model.request_columns().items()
@@ -38,7 +37,7 @@ def _signature(model: Model) -> ModelSignature | Literal[False]:
         else ParamSpec(name, "long", default)
         for name, default in model.request_parameters().items()
     ]
-    return ModelSignature(Schema(columns), params=ParamSchema(parameters)) if columns else False
+    return ModelSignature(Schema(columns), params=ParamSchema(parameters))
 
 
 def log_model(run: TrackedRun, folder: Path) -> None:
@@ -77,59 +76,12 @@ def add_version(run: TrackedRun, name: str, version_tags: Mapping[str, str]) -> 
     )
 
 
+def stamp_model(run: TrackedRun, version: Version) -> None:
+    """Tell the run's logged model which version it is, since MLflow's server does not."""
+    run.client.log_text(run.run_id, version.reference, f"{MODEL_FILES}/{REGISTRATION}")
+
+
 def record_verdict(workspace: Workspace, version: Version, sentence: str) -> None:
     client = connect(workspace)
     client.set_model_version_tag(version.name, str(version.number), tags.VERDICT, sentence)
     client.update_model_version(version.name, str(version.number), as_markdown(sentence))
-
-
-def as_markdown(text: str) -> str:
-    """Text that MLflow's descriptions show as it is."""
-    return re.sub(r"[\\`*_\[\]<>&!#|]", lambda found: f"&#{ord(found[0])};", text)
-
-
-def _champions(workspace: Workspace, name: str) -> list[int]:
-    """Past champions and the present one, even if it was set in MLflow's UI."""
-    past = json.loads(connect(workspace).get_registered_model(name).tags.get(tags.CHAMPIONS, "[]"))
-    present = find_champion(list_versions(workspace), name)
-    return [*past, present.number] if present and past[-1:] != [present.number] else list(past)
-
-
-def _crown(workspace: Workspace, name: str, champions: list[int]) -> None:
-    client = connect(workspace)
-    client.set_registered_model_alias(name, CHAMPION, str(champions[-1]))
-    client.set_registered_model_tag(name, tags.CHAMPIONS, json.dumps(champions[-500:]))
-
-
-def promote(workspace: Workspace, version: Version) -> None:
-    if version.is_leaky:
-        raise InputError(
-            f"{version} is leaky: it reads columns known only after a loan is issued, so it can never be the "
-            "champion."
-        )
-    champions = _champions(workspace, version.name)
-    _crown(
-        workspace,
-        version.name,
-        champions if champions[-1:] == [version.number] else [*champions, version.number],
-    )
-
-
-def roll_back(workspace: Workspace, name: str) -> Version:
-    """Make the champion before the present one the champion again."""
-    versions = {version.number: version for version in list_versions(workspace) if version.name == name}
-    if not versions:
-        names = sorted({version.name for version in list_versions(workspace)})
-        raise InputError(
-            f"There is no model named {name!r}. "
-            f"{'There are: ' + ', '.join(names) + '.' if names else 'None is trained yet.'}"
-        )
-    earlier = [
-        number
-        for number in _champions(workspace, name)[:-1]
-        if number in versions and not versions[number].is_leaky
-    ]
-    if not earlier:
-        raise InputError(f"{name} has had no earlier champion to go back to.")
-    _crown(workspace, name, earlier)
-    return versions[earlier[-1]]

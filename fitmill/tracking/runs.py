@@ -25,6 +25,7 @@ from fitmill.tracking.database import artifact_root, connect, is_served
 
 CURVE_POINTS = 120
 """MLflow gets a thinned curve; the whole one is kept as Parquet."""
+_BASELINE_METRICS = ("rmse", "mae", "auc", "log_loss", "ndcg_at_10", "precision_at_10", "recall_at_10")
 
 
 def search_runs(
@@ -82,6 +83,22 @@ class TrackedRun:
         return connect(self.workspace)
 
     @classmethod
+    def create(cls, workspace: Workspace, name: str, title: str, run_tags: Mapping[str, str]) -> Self:
+        """In the experiment of that name."""
+        experiment_id = _experiment_id(workspace, name)
+        run_tags = {**run_tags, "mlflow.user": getpass.getuser(), "mlflow.source.name": "fitmill"}
+        made = connect(workspace).create_run(experiment_id, tags=run_tags, run_name=title)
+        return cls(workspace, made.info.run_id, experiment_id)
+
+    @classmethod
+    def find(cls, workspace: Workspace, run_id: str) -> Self:
+        return cls(workspace, run_id, connect(workspace).get_run(run_id).info.experiment_id)
+
+    @property
+    def is_deleted(self) -> bool:
+        return bool(self.client.get_run(self.run_id).info.lifecycle_stage == "deleted")
+
+    @classmethod
     def open(
         cls,
         workspace: Workspace,
@@ -102,12 +119,7 @@ class TrackedRun:
                 run.log(texts, run_tags=run_tags | {tags.ERROR: ""})
                 client.update_run(run.run_id, "RUNNING")
                 return run
-        run_tags |= {"mlflow.user": getpass.getuser(), "mlflow.source.name": "fitmill"}
-        run = cls(
-            workspace,
-            client.create_run(experiment_id, tags=run_tags, run_name=title).info.run_id,
-            experiment_id,
-        )
+        run = cls.create(workspace, name, title, run_tags)
         run.log(parameters=texts)
         return run
 
@@ -117,6 +129,7 @@ class TrackedRun:
         metrics: Mapping[str, float] | None = None,
         run_tags: Mapping[str, Any] | None = None,
         curve: Sequence[Metric] = (),
+        step: int = 0,
     ) -> None:
         now = int(time.time() * 1000)
         self.client.log_batch(
@@ -124,7 +137,7 @@ class TrackedRun:
             [
                 *curve,
                 *(
-                    Metric(_legal(name), float(value), now, 0)
+                    Metric(_legal(name), float(value), now, step)
                     for name, value in (metrics or {}).items()
                     if math.isfinite(value)
                 ),
@@ -150,6 +163,13 @@ class TrackedRun:
         self.log(
             run_tags={**run_tags, tags.DESCRIPTION: f"{markdown[:5000]}\n\n[This run in Prefect]({link})"}
         )
+
+    def restate_verdict(self, verdict: str) -> None:
+        stored = self.client.get_run(self.run_id).data.tags
+        description = stored.get(tags.DESCRIPTION, "")
+        if earlier := stored.get(tags.VERDICT):
+            description = description.replace(as_markdown(earlier), as_markdown(verdict))
+        self.log(run_tags={tags.VERDICT: verdict, tags.DESCRIPTION: description})
 
     def log_steps(self, steps: Sequence[Step]) -> None:
         self.client.log_dict(self.run_id, {"steps": [step.summary() for step in steps]}, "steps.json")
@@ -200,6 +220,18 @@ class TrackedRun:
                 )
                 self.client.set_terminated(run_id, "FAILED" if candidate.diverged else "FINISHED")
 
+    def replace_children(self, children: Mapping[str, Mapping[str, float]]) -> None:
+        """A finished child for each name, with its metrics, in the place of an earlier attempt's."""
+        condition = f"tags.`mlflow.parentRunId` = '{self.run_id}'"
+        for child in list(search_runs(self.client, condition, [self.experiment_id])):
+            self.client.delete_run(child.info.run_id)
+        for name, metrics in children.items():
+            made = self.client.create_run(
+                self.experiment_id, tags={"mlflow.parentRunId": self.run_id}, run_name=name
+            )
+            TrackedRun(self.workspace, made.info.run_id, self.experiment_id).log(metrics=metrics)
+            self.client.set_terminated(made.info.run_id)
+
     def close(self, status: str, error: str = "") -> None:
         if error:
             self.log(run_tags={tags.ERROR: error})
@@ -207,6 +239,20 @@ class TrackedRun:
             for child in list(search_runs(self.client, condition, [self.experiment_id])):
                 self.client.set_terminated(child.info.run_id, "KILLED")
         self.client.set_terminated(self.run_id, status)
+
+
+def name_baseline_metrics(baselines: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    return {
+        f"baseline_{baseline}_{name}": scores[name]
+        for baseline, scores in baselines.items()
+        for name in _BASELINE_METRICS
+        if name in scores
+    }
+
+
+def as_markdown(text: str) -> str:
+    """Text that MLflow's descriptions show as it is."""
+    return re.sub(r"[\\`*_\[\]<>&!#|]", lambda found: f"&#{ord(found[0])};", text)
 
 
 def _legal(name: str) -> str:

@@ -5,14 +5,14 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from fitmill.core.errors import InputError, name_some
-from fitmill.storage.models import Model
+from fitmill.storage.models import Model, Twin
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.database import connect, exists, open_sqlite, team_uri
@@ -20,6 +20,7 @@ from fitmill.tracking.database import connect, exists, open_sqlite, team_uri
 CHAMPION = "champion"
 MODEL_FILES = "model/data/model"
 """Where in a run's artifacts the files of its model are."""
+TWIN_FILES = "evaluated"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Version:
 
     def __str__(self) -> str:
         return f"{self.name} version {self.number}"
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}/{self.number}"
 
     @property
     def is_leaky(self) -> bool:
@@ -189,7 +194,16 @@ def _pick(own: list[Version], wanted: str, usage: str) -> Version | None:
 
 def load_version(workspace: Workspace, version: Version) -> Any:
     with artifact_folder(workspace, version, MODEL_FILES) as folder:
-        return Model.read(folder)
+        return replace(Model.read(folder), registered_as=version.reference)
+
+
+@contextmanager
+def load_twin(workspace: Workspace, version: Version) -> Iterator[Twin]:
+    """The model as it was tested."""
+    from fitmill.storage.results import read_field
+
+    with artifact_folder(workspace, version, TWIN_FILES) as folder:
+        yield Twin(*(read_field(folder, Twin, field.name) for field in fields(Twin)))
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 import pytest
 
+from fitmill.core import PIPELINES
+from fitmill.core.pipelines import find_pipeline
 from fitmill.loans.settings import LoansSettings
 from fitmill.ratings.settings import RatingsSettings
 from fitmill.storage.configuration import packaged_files, parse_assignments, read_config
@@ -47,7 +49,9 @@ def test_a_value_is_toml_or_else_text_and_the_last_one_wins():
 
 @pytest.mark.parametrize("name", packaged_files())
 def test_every_packaged_file_is_valid_and_the_defaults_are_the_defaults(name):
-    kind = LoansSettings if name.startswith("loans") else RatingsSettings
+    kind = next(
+        (find_pipeline(each).settings for each in PIPELINES if name.startswith(each)), RatingsSettings
+    )
     assert (kind.parse(read_config(packaged_files()[name])).model_dump() == kind().model_dump()) == (
-        name in ("ratings.toml", "loans.toml")
+        name.removesuffix(".toml") in PIPELINES
     )

@@ -99,7 +99,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(trained):
     assert "&lt;script&gt;" in page and not re.search(
         r"<script|<b>|(src|href)=\"http", page + "".join(charts)
     )
-    assert "diverged" in charts[2]
+    assert "diverged" in charts[3]
 
 
 def test_predictions_keep_order_and_ids(shared, trained):

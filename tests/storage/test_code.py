@@ -40,7 +40,7 @@ def copy(tmp_path_factory):
 @pytest.mark.parametrize(
     ("file", "old", "new", "changed"),
     [
-        ("cli/ratings.py", "A user's id.", "The id of a user.", set()),
+        ("cli/lists.py", "A user's id.", "The id of a user.", set()),
         ("ratings/settings.py", "Subtract the training mean.", "Take the mean away.", set()),
         ("ratings/training.py", "import numpy as np", "import numpy as np  # Arrays.\n\n", set()),
         ("tasks/ratings.py", "Fit one trial,", "Fit a trial,", set()),

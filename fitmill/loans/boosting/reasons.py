@@ -1,18 +1,19 @@
-"""Why a loan got its score: SHAP contributions, summed back to the file's columns."""
+"""Why a loan got its score: SHAP contributions, summed by feature and by group."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 import xgboost
 
 from fitmill.core.parallel import batches
+from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.matrix import batch_rows
 from fitmill.loans.data.loans import Rows
+from fitmill.loans.data.schema import Feature
+from fitmill.loans.data.wording import Wording, Words
 from fitmill.loans.model import LoanModel
 
 MOST_REASONS = 4
@@ -24,21 +25,14 @@ LookUp = Callable[[np.ndarray], np.ndarray]
 _LOOK_UPS = WeakKeyDictionary[LoanModel, LookUp | None]()
 
 
-def origins(model: LoanModel) -> tuple[list[str], np.ndarray]:
-    """The file's columns, and the position among them of each column of the matrix."""
-    card = model.card
-    origin = {feature.name: feature.columns[0] for feature in card.columns.features}
-    positions, names = pd.factorize(pd.Series([origin[name] for name in card.encoder.names]))
-    return list(names), positions[card.encoder.owners(card.linear)]
-
-
 def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]:
-    """Batches of (loans, columns): how far each column moves the margin from its average.
+    """Batches of (loans, features): how far each moves the margin from its average.
 
     Of several classes, the margin is that of the likeliest.
     """
-    card, (names, positions) = model.card, origins(model)
-    summing = np.eye(len(names), dtype=np.float32)[positions]
+    card = model.card
+    positions = card.encoder.owners(card.linear)
+    summing = np.eye(len(card.encoder.slots), dtype=np.float32)[positions]
     if len(coded) >= TABLES_FROM_ROWS and model not in _LOOK_UPS:
         _LOOK_UPS[model] = _tabulate(model, coded.iloc[:CHECKED_ROWS], positions, summing)
     look_up = _LOOK_UPS[model] if len(coded) >= TABLES_FROM_ROWS else None
@@ -66,21 +60,38 @@ def _ask_xgboost(model: LoanModel, matrix: np.ndarray) -> np.ndarray:
     return np.asarray(shares[:, :-1])
 
 
-def give_reasons(model: LoanModel, coded: pd.DataFrame) -> pd.Series:
-    """For each loan, the columns that raise its score most, strongest first."""
-    names, texts = pa.array(origins(model)[0]), []
+def _grouping(keys: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct keys, and a matrix of (features, keys) with a 1 at each feature's own."""
+    positions, names = pd.factorize(np.array(keys, object))
+    return list(names), np.eye(len(names), dtype=np.float32)[positions]
+
+
+def find_reasons(model: LoanModel, coded: pd.DataFrame, wording: Wording) -> np.ndarray:
+    """(loans, reasons): the groups that raise each score most, each as its strongest feature, or else -1."""
+
+    def group_of(feature: Feature) -> str:
+        own, column = (wording.get(normalize_name(name)) for name in (feature.name, feature.columns[0]))
+        group = (own or column or Words()).group
+        return f"group {group.casefold()}" if group else f"column {feature.columns[0]}"
+
+    _, grouping = _grouping([group_of(feature) for feature in model.features])
+    members = [np.flatnonzero(column) for column in grouping.T]
+    found: list[np.ndarray] = [np.empty((0, min(MOST_REASONS, len(members))), int)]
     for shares in contributions(model, coded):
-        top = np.argsort(-shares, axis=1, kind="stable")[:, :MOST_REASONS]
-        raises = np.take_along_axis(shares, top, axis=1) > 0
-        lists = pa.ListArray.from_arrays(np.append(0, np.cumsum(raises.sum(axis=1))), names.take(top[raises]))
-        texts.append(pc.binary_join(lists, "; "))
-    return pd.Series(pa.chunked_array(texts, pa.string()), dtype="str")
+        totals = shares @ grouping
+        top = np.argsort(-totals, axis=1, kind="stable")[:, :MOST_REASONS]
+        leads = np.full(top.shape, -1)
+        for group in np.unique(top):
+            rows, ranks = np.nonzero((top == group) & (totals[:, [group]] > 0))
+            leads[rows, ranks] = members[group][shares[np.ix_(rows, members[group])].argmax(axis=1)]
+        found.append(leads)
+    return np.concatenate(found)
 
 
 def measure_importance(model: LoanModel, rows: Rows, most_rows: int = 1000) -> pd.DataFrame:
-    """Each column's share of the mean absolute contribution, from the largest down."""
-    sizes = np.abs(np.concatenate(list(contributions(model, rows.typical(most_rows))))).mean(
-        axis=0, dtype=float
-    )
-    table = pd.DataFrame({"column": origins(model)[0], "importance": sizes / (sizes.sum() or 1)})
+    """Each of the file's columns' share of the mean absolute contribution, from the largest down."""
+    columns, grouping = _grouping([feature.columns[0] for feature in model.features])
+    shares = np.concatenate(list(contributions(model, rows.typical(most_rows)))) @ grouping
+    sizes = np.abs(shares).mean(axis=0, dtype=float)
+    table = pd.DataFrame({"column": columns, "importance": sizes / (sizes.sum() or 1)})
     return table[sizes > 0].sort_values("importance", ascending=False, ignore_index=True)

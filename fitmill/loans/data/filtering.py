@@ -80,7 +80,7 @@ def read_partition(
     if levels is not None:
         metadata["level"] = levels
     if settings.label.as_of:
-        as_of = to_month(settings.label.as_of[:7])
+        as_of = to_month(settings.label.as_of)
     else:
         as_of = find_as_of(raw, schema.profile) if target.is_status else np.nan
     return features, PartitionRows(raw.source, pd.DataFrame(metadata, copy=False), row_filter, as_of)

@@ -11,7 +11,8 @@ ROLES = {
     "amount": "loan_amnt",
     "grade": "sub_grade",
 }
-LAST_SEEN = ("last_pymnt_d", "last_credit_pull_d")
+LAST_PAYMENT = "last_pymnt_d"
+LAST_SEEN = (LAST_PAYMENT, "last_credit_pull_d")
 GOOD = ("fully paid",)
 BAD = ("charged off", "default")
 TELLING_STATUSES = frozenset({"fully paid", "charged off", "current"})

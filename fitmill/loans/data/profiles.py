@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from fitmill.core.text import normalize_name
 from fitmill.loans.data import lendingclub
@@ -37,6 +38,9 @@ class Profile:
     """A label that holds one of these is a loan's status, and so may be unfinished."""
     outside_policy: str
     """How the status of a loan starts that the lender would no longer make."""
+    last_payment: str
+    """The column of dates before which a loan's outcome was not known."""
+    wording: Path
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
@@ -64,6 +68,8 @@ LENDINGCLUB = Profile(
     bad=lendingclub.BAD,
     telling_statuses=lendingclub.TELLING_STATUSES,
     outside_policy=lendingclub.OUTSIDE_POLICY,
+    last_payment=lendingclub.LAST_PAYMENT,
+    wording=Path(__file__).with_name("lendingclub.csv"),
 )
 # Many files borrow some of LendingClub's names, and mean the same by them.
 OTHER_LENDER = replace(LENDINGCLUB, name="other", recognizes=lambda names: True, is_complete=False)

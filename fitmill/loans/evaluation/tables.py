@@ -4,23 +4,18 @@ import numpy as np
 import pandas as pd
 
 from fitmill.loans.data.labels import Target
-from fitmill.loans.evaluation.metrics import measure, tally
+from fitmill.loans.evaluation.groups import measure_groups, name_terms, read_outcomes
+from fitmill.loans.evaluation.metrics import tally
 
 
 def build_tables(
     predictions: np.ndarray, metadata: pd.DataFrame, target: Target, loss_given_default: float
 ) -> dict[str, pd.DataFrame]:
     """`loans` counts rows. Every rate and share is by weight."""
-    labels = metadata["label"].to_numpy(float)
+    labels, weights = read_outcomes(metadata)
     if not len(labels):
         return {}
-    weights = metadata["weight"].to_numpy(float) if "weight" in metadata else np.ones(len(labels))
-    years = (1970 + metadata["time"] // 12).to_numpy()
-    quarters = years * 10 + metadata["time"].to_numpy() % 12 // 3 + 1
-    tables = {
-        "vintages": _by_group("vintage", quarters, predictions, labels, weights, target),
-        "terms": _by_group("term", metadata["term"].to_numpy(), predictions, labels, weights, target),
-    }
+    tables = {"terms": measure_groups("term", name_terms(metadata), predictions, metadata, target.task)}
     if target.task == "multiclass":
         size = len(target.classes)
         counts = np.bincount(labels.astype(int) * size + predictions.argmax(axis=1), weights, size**2)
@@ -35,29 +30,6 @@ def build_tables(
         amounts = metadata["amount"].to_numpy(float)
         tables["cutoffs"] = _cutoffs(predictions, labels, weights, amounts, loss_given_default)
     return {name: table for name, table in tables.items() if len(table)}
-
-
-def _by_group(
-    name: str,
-    keys: np.ndarray,
-    predictions: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    target: Target,
-) -> pd.DataFrame:
-    shown = (
-        ("auc", "auc_low", "auc_high", "mean_probability", "bad_rate") if target.task == "binary" else None
-    )
-    rows = []
-    for key in np.unique(keys[~np.isnan(keys)]):
-        own = keys == key
-        metrics = measure(predictions[own], labels[own], target.task, weights[own])
-        group = f"{key // 10:.0f} Q{key % 10:.0f}" if name == "vintage" else f"{key:g} months"
-        rows.append(
-            {name: group, "loans": int(own.sum())}
-            | {metric: metrics.get(metric, np.nan) for metric in shown or metrics}
-        )
-    return pd.DataFrame(rows)
 
 
 def _deciles(predictions: np.ndarray, labels: np.ndarray, weights: np.ndarray, binary: bool) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""The steps that a backtest adds to those of training."""
