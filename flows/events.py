@@ -49,7 +49,7 @@ def backtest_events(job: Job) -> BacktestRun:
         timeline = backtest.date(
             raws=raws, data=settings.data, options=job.periods(), days=settings.split.days
         )
-        return run_periods(raws, timeline, train_and_judge)
+        return run_periods(raws, timeline, train_and_judge, job.periods())
 
 
 def _train(

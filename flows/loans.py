@@ -66,7 +66,7 @@ def backtest_loans(job: Job) -> BacktestRun:
         raws = steps.ingest_each(run.data, settings)
         cleaned = steps.clean(raws=raws, test=None, settings=run.settings.cleaning())
         timeline = backtest.date(raws=raws, cleaned=cleaned, options=job.periods())
-        return run_periods(raws, timeline, train_and_judge)
+        return run_periods(raws, timeline, train_and_judge, job.periods())
 
 
 def _train(

@@ -7,6 +7,7 @@ from prefect import flow, tags
 
 from fitmill.core.backtest import PeriodResult, Tried
 from fitmill.core.errors import InputError
+from fitmill.core.settings import BacktestOptions
 from fitmill.orchestration.backtest import BacktestRun
 from fitmill.orchestration.context import current_workspace
 from fitmill.orchestration.deployments import workspace_tag
@@ -29,7 +30,9 @@ def backtest_period(name: str, work: Callable[[], Step[Tried]]) -> Step[Tried]:
     return work()
 
 
-def run_periods(raws: Files, timeline: Step[Timeline], train_and_judge: TrainAndJudge) -> BacktestRun:
+def run_periods(
+    raws: Files, timeline: Step[Timeline], train_and_judge: TrainAndJudge, options: BacktestOptions
+) -> BacktestRun:
     """A period whose rows cannot train or judge a model says why, unless that holds for all."""
 
     def work(number: int) -> Step[Tried]:
@@ -51,4 +54,4 @@ def run_periods(raws: Files, timeline: Step[Timeline], train_and_judge: TrainAnd
             results.append(PeriodResult(period, None, str(error)))
     if not any(result.metrics for result in results):
         raise InputError(f"No period could be judged. {results[-1].period.name}: {results[-1].note}")
-    return record(timeline, results)
+    return record(timeline, results, options)

@@ -57,7 +57,7 @@ def backtest_ratings(job: Job) -> BacktestRun:
         timeline = backtest.date(
             raw=raw, data=settings.data, options=job.periods(), days=settings.ranking.days
         )
-        return run_periods([raw], timeline, train_and_judge)
+        return run_periods([raw], timeline, train_and_judge, job.periods())
 
 
 def _train(run: Run, raw: Step[Ingested], settings: RatingsSettings) -> steps.Trained:

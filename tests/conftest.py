@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,25 @@ def shared(tmp_path_factory):
     """A workspace whose server many tests share. Each of them uses a model name of its own."""
     with Shell(tmp_path_factory.mktemp("shared")) as shell:
         yield shell
+
+
+@pytest.fixture
+def page():
+    """In headless Chromium, which reaches only loopback and files."""
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (
+        chromium := next(
+            filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+        )
+    ):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.route(
+            lambda url: not url.startswith(("http://127.0.0.1:", "file:")), lambda route: route.abort()
+        )
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        yield page

@@ -167,10 +167,12 @@ def test_models_of_format_1_keep_their_answers():
     lists, scores = (pd.read_parquet(stored / f"{name}.parquet") for name in ("lists", "scores"))
     pd.testing.assert_frame_equal(load(stored / "ratings").recommend(n=2)[list(lists)], lists, rtol=1e-4)
     today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
-    pd.testing.assert_frame_equal(today.drop(columns="warnings"), scores, rtol=1e-4)
+    pd.testing.assert_frame_equal(today[list(scores)], scores, rtol=1e-4)
 
 
 def test_a_blend_of_format_2_keeps_its_answers():
     stored = ROOT / "tests/stored/format-2"
     today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
-    pd.testing.assert_frame_equal(today, pd.read_parquet(stored / "scores.parquet"), rtol=1e-4)
+    scores = pd.read_parquet(stored / "scores.parquet")
+    pd.testing.assert_frame_equal(today[list(scores)], scores, rtol=1e-4)
+    assert today["explanation"].str.contains("yearly income is").any()

@@ -20,9 +20,9 @@ def plan_periods(
     times = np.concatenate(parts)
     if not (lengths := suggest_periods(times, options.length or days)):
         raise InputError("A backtest needs rows from different times, and nearly all of these have one.")
-    length = lengths[0]
+    length = lengths[0] if lengths[0] < 1 or options.length or days else lengths[0] // 1
     last = find_end(times, length)
-    is_daily = are_dates(last) and length >= DAY
+    is_daily = are_dates(last) and length % DAY == 0
     unit = DAY if is_daily else 1 if length >= 1 else length / 1000
 
     def describe(time: float) -> str:

@@ -11,6 +11,7 @@ from fitmill.loans.data.wording import Wording, Words
 from fitmill.loans.model import LoanModel
 
 _UNITS = {"duration": "months", "history": "months", "years": "years"}
+_OPEN_YEARS: dict[float, str] = {0: "under 1 year", 10: "10 years or more"}
 
 
 def name_reasons(model: LoanModel, leads: np.ndarray) -> pd.Series:
@@ -59,7 +60,7 @@ def find_words(wording: Wording, feature: Feature) -> Words:
     return Words(wording=words.wording or feature.name, unit=_UNITS.get(feature.kind, words.unit))
 
 
-def show_value(feature: Feature, words: Words, value: str | float) -> str:
+def show_value(feature: Feature, words: Words, value: str | float, digits: int = 7) -> str:
     if isinstance(value, str):
         is_abbreviation = len(value) <= 2 and value != "no"
         return value.upper() if is_abbreviation else value.replace("_", " ")
@@ -67,9 +68,11 @@ def show_value(feature: Feature, words: Words, value: str | float) -> str:
         letter, step = divmod(int(value) - 1, 5)
         is_whole_grade = value == 0 or (step == 4 and normalize_name(feature.name) == "grade")
         return "ABCDEFG"[int(value) // 5] if is_whole_grade else f"{'ABCDEFG'[letter]}{step + 1}"
+    if feature.kind == "years" and value in _OPEN_YEARS:
+        return _OPEN_YEARS[value]
     if feature.kind == "ratio":
         return f"{value:.1%}"
-    number = f"{value:,.0f}" if abs(value) >= 1e7 else f"{value:,.7g}"
+    number = f"{value:,.0f}" if abs(value) >= 10**digits - 1 else f"{value:,.{digits}g}"
     if words.unit in ("", "%"):
         return number + words.unit
     return f"{number} {words.unit.removesuffix('s') if value == 1 else words.unit}"

@@ -120,6 +120,9 @@ def evaluate_version(
         trend = read_trend(find_named(workspace, version.reference))
         facts = name_run(run.run_id, sources, digest) | {
             "Version": f"{version}, from run {version.run_id}",
+            "Verdict": f"The promise is {found.standing}."
+            if found.standing in ("kept", "broken")
+            else f"None: {found.standing}.",
             "Shipped model": "These figures are those of the registered model itself.",
         }
         cover = Cover(

@@ -56,7 +56,7 @@ def _compare_with_best(results: list[PeriodResult], metric: str) -> tuple[str, b
     is_ahead = as_loss(metric, means[metric]) < as_loss(metric, others[best]) and 2 * wins > len(table)
     return (
         f"{sentence}, against {others[best]:.4f} for the best baseline, {label(best)}, which it beats in "
-        f"{wins}.",
+        f"{wins or 'none'}.",
         is_ahead,
     )
 
@@ -79,7 +79,7 @@ def summarize(results: list[PeriodResult]) -> Summary:
     for result in results:
         for promise in result.tried.found.promises if result.tried else ():
             if promise.standing == "broken":
-                what = f"Its {label(promise.metric)} missed the figure from {label(promise.source)}"
+                what = f"The {label(promise.metric)} missed the figure from {label(promise.source)}"
                 broken.setdefault(what, []).append(result.period.name)
     summary.doubts.extend(f"{what} in {name_some(names, 8)}." for what, names in broken.items())
     if not broken and any(result.tried and result.tried.found.standing == "kept" for result in results):

@@ -14,6 +14,8 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
 from fitmill.core.parallel import batches
@@ -80,6 +82,16 @@ def _axes(
 def _short(text: str, most: int = 28) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def _fit(text: str, inches: float) -> str:
+    """A name for an axis, less as much of its middle as it takes."""
+    whole = text = _short(text, 200)
+    for kept in range(min(len(whole), 40) // 2, 2, -1):
+        if text_to_path.get_text_width_height_descent(text, FontProperties(), False)[0] <= 72 * inches:
+            break
+        text = f"{whole[:kept]}\u2026{whole[1 - kept :]}"
+    return text
 
 
 def draw_all_curves(curves: dict[str, pd.Series], title: str, x: str, y: str) -> dict[str, str]:
@@ -255,11 +267,11 @@ def draw_bars(values: pd.Series, title: str, x: str, y: str, level: float) -> Ax
 
 @chart
 def draw_ranking(values: pd.Series, title: str, x: str, flagged: Sequence[str] = ()) -> Axes:
-    axes = _axes(title, x, "", size=(WIDTH, max(2, 0.9 + 0.21 * len(values))), left=2)
+    axes = _axes(title, x, "", size=(WIDTH, max(2, 0.9 + 0.21 * len(values))), left=2.25)
     axes.barh(
         range(len(values)), values, color=[ORANGE if name in flagged else BLUE for name in values.index]
     )
-    axes.set_yticks(range(len(values)), [_short(name, 24) for name in values.index])
+    axes.set_yticks(range(len(values)), [_fit(name, 2.1) for name in values.index])
     axes.set_ylim(len(values) - 0.4, -0.6)
     axes.xaxis.set_major_formatter(ticker.PercentFormatter(1, 0))
     return axes
@@ -285,7 +297,7 @@ def draw_paired_bars(rates: pd.DataFrame, title: str) -> Axes:
     for shift, colour, (name, values) in zip((-0.2, 0.2), ("#b8bec6", BLUE), rates.items(), strict=True):
         bars = axes.barh(np.arange(len(rates)) + shift, values, 0.4, color=colour, label=name)
         axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=8.5)
-    axes.set_yticks(range(len(rates)), [_short(name, 12) for name in rates.index])
+    axes.set_yticks(range(len(rates)), [_fit(name, 0.95) for name in rates.index])
     axes.set(ylim=(len(rates) - 0.4, -0.6), xlim=(0, 1.2 * rates.max(axis=None) or 1), xticks=[])
     axes.legend(loc="upper left", bbox_to_anchor=(0, 0), ncols=2)
     return axes
@@ -300,7 +312,7 @@ def draw_effect(effects: pd.Series, title: str, x: str, reach: float) -> Axes:
     )
     axes.barh(range(len(effects)), effects, color=np.where(effects > 0, ORANGE, BLUE))
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(range(len(effects)), [_short(name, 25) for name in effects.index])
+    axes.set_yticks(range(len(effects)), [_fit(name, 1.8) for name in effects.index])
     axes.set(ylim=(len(effects) - 0.4, -0.6), xlim=(-1.05 * reach, 1.05 * reach))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(4, symmetric=True))
     return axes

@@ -45,10 +45,10 @@ def summarize(found: FollowUp) -> Summary:
 
 def promises_table(found: FollowUp) -> pd.DataFrame:
     rows = [
-        (label(each.metric), label(each.source), each.promised, each.happened, each.standing)
+        (label(each.metric), each.promised, each.happened, each.standing, label(each.source))
         for each in found.promises
     ]
-    return pd.DataFrame(rows, columns=["measure", "promised by", "promised", "happened", "promise"])
+    return pd.DataFrame(rows, columns=["measure", "promised", "happened", "promise", "promised by"])
 
 
 def figures_table(found: FollowUp, promised: Metrics) -> pd.DataFrame:

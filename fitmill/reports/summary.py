@@ -45,7 +45,7 @@ def summarize_test(evaluation: Evaluation, *, is_random: bool) -> Summary:
     if is_random:
         doubts.append(
             "Its predictions were not tested on later rows than it trained on, so they may do worse in use. "
-            "`evaluate` measures that."
+            "The command evaluate measures that."
         )
     return Summary(doubts=doubts)
 

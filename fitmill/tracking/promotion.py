@@ -86,8 +86,7 @@ def register(
         if settings.is_leaky:
             version_tags[tags.LEAKY] = "true"
         version = add_version(run, settings.name, version_tags)
-    if version.run_id == run.run_id:
-        stamp_model(run, version)
+    stamp_model(TrackedRun.find(workspace, version.run_id), version)
 
     verdict = _judge(run, challenger, version, champion, settings.promotion)
     if verdict.promote and settings.promotion.approval == "manual":

@@ -1,6 +1,7 @@
 """The last task of a backtest: its report, and its run in MLflow. Nothing is registered."""
 
 from fitmill.core.backtest import PeriodResult, average_periods
+from fitmill.core.settings import BacktestOptions
 from fitmill.orchestration.backtest import BacktestRun
 from fitmill.orchestration.context import CURRENT_RUN
 from fitmill.orchestration.publishing import publish_report
@@ -13,7 +14,7 @@ from fitmill.tracking import tags
 from fitmill.tracking.runs import as_markdown, name_baseline_metrics
 
 
-def record(timeline: Step[Timeline], results: list[PeriodResult]) -> BacktestRun:
+def record(timeline: Step[Timeline], results: list[PeriodResult], options: BacktestOptions) -> BacktestRun:
     run = CURRENT_RUN.get()
     tracked, summary = run.tracked, report.headline(results)
     notes = [*timeline.result.notes, *(f"{each.period.name}: {each.note}" for each in results if each.note)]
@@ -36,9 +37,10 @@ def record(timeline: Step[Timeline], results: list[PeriodResult]) -> BacktestRun
         tracked.describe("\n\n".join(map(as_markdown, [summary, *notes])), {tags.VERDICT: summary})
         facts = name_run(tracked.run_id, run.data, digest_sources(run.data)) | {
             "Version": "None: a backtest registers nothing.",
+            "Verdict": "None: a backtest changes no champion.",
             "Shipped model": "Each period judges the model that would have shipped at its start.",
         }
-        settings = run.settings.model_dump(mode="json")
+        settings = run.settings.model_dump(mode="json") | {"backtest": options.model_dump()}
         cover = Cover(
             run.title.replace("backtest", "Backtest", 1),
             summary,

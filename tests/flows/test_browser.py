@@ -5,28 +5,12 @@ With FITMILL_SCREENSHOTS set to a folder, this takes the manual's pictures.
 
 import json
 import os
-import shutil
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fitmill.ratings.sample import generate_ratings
 from harness import QUICK, failing_fit, patched, ran, sets, wait_for
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000})
-        page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        yield page
 
 
 def photograph(page, name):

@@ -62,7 +62,16 @@ def test_evaluation_the_command_and_http_give_the_same_scores(shared, trained):
         "credit",
     )
     scores = shared.read("scores.csv")
-    assert list(scores) == ["id", "probability", "band", "reasons", "warnings"]
+    assert list(scores) == [
+        "id",
+        "probability",
+        "band",
+        "reasons",
+        "warnings",
+        "points",
+        "explanation",
+        "model",
+    ]
     assert roc_auc_score(NEW["loan_status"] == "Charged Off", scores["probability"]) == pytest.approx(
         trained["metrics"]["auc"], abs=1e-9
     )

@@ -57,12 +57,33 @@ def test_promotion_by_evidence_and_by_hand(shared):
     )
     waiting = train(FRAME, model__iterations=30, promotion__approval="manual")
     assert "awaits approval" in waiting["verdict"] and champion() == 2
-    shared.run("promote", waiting["run_id"][:8])
+    shared.run("promote", waiting["run_id"][:8], "--reason", "Signed off <b>today</b>")
     assert champion() == 5
+    assert (
+        "is the champion, promoted by hand"
+        in shared.mlflow().get_run(waiting["run_id"]).data.tags["fitmill.verdict"]
+    )
     for version in (2, first["model"]["version"]):
-        shared.run("rollback", "shop")
+        shared.run("rollback", "shop", "--reason", "Complaints")
         assert champion() == version
     assert "no earlier champion" in shared.refusal("rollback", "shop")
+    changes = shared.json("history", "shop")["changes"]
+    assert [(each["before"], each["version"]) for each in changes] == [
+        (None, 1),
+        (1, 2),
+        (2, 5),
+        (5, 2),
+        (2, 1),
+    ]
+    assert [each["reason"] for each in changes[2:]] == ["Signed off <b>today</b>", "Complaints", "Complaints"]
+    assert changes[1]["reason"] in grown["verdict"] and all(each["when"] and each["who"] for each in changes)
+    assert "no longer the champion" in shared.mlflow().get_model_version("shop", "5").description
+    assert (
+        "<b>" not in (description := shared.mlflow().get_registered_model("shop").description)
+        and "Signed off" in description
+    )
+    shared.mlflow().set_registered_model_alias("shop", "champion", "3")
+    assert shared.json("history", "shop")["changes"][-1]["action"] == "set without a record"
 
 
 def test_four_first_runs_at_once_then_a_move_and_a_clean(fresh, tmp_path):

@@ -9,7 +9,7 @@ from fitmill.core.device import cuda_works
 from fitmill.loans import fit, score
 from fitmill.loans.boosting import matrix, shapley, training
 from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
-from fitmill.loans.boosting.reasons import TABLES_FROM_ROWS, contributions, origins
+from fitmill.loans.boosting.reasons import TABLES_FROM_ROWS, contributions
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data import lendingclub
 from fitmill.loans.data.loans import Rows
@@ -153,18 +153,17 @@ def test_xgboosts_options_work_and_reasons_add_up_to_the_margin(parameters):
 
 
 def test_reasons_are_the_files_columns_and_match_xgboosts_shap(model):
-    coded, (names, positions) = (
-        prepare_applicants(model, as_raw(NEW), LoanFileSettings()).coded,
-        origins(model),
-    )
+    coded = prepare_applicants(model, as_raw(NEW), LoanFileSettings()).coded
     theirs = model.booster.predict(xgboost.DMatrix(model.card.encoder.expand(coded)), pred_contribs=True)[
         :, :-1
     ]
-    expected = pd.DataFrame(theirs.T).groupby(positions).sum().T.set_axis(names, axis=1)
+    expected = pd.DataFrame(theirs.T).groupby(model.card.encoder.owners(linear=False)).sum().T
     np.testing.assert_allclose(np.vstack(list(contributions(model, coded))), expected, atol=1e-4)
     reasons = score(model, NEW)["reasons"].str.split("; ")
-    assert set(names) <= set(NEW) and reasons.str.len().max() == 4
-    assert (reasons.str[0] == expected.idxmax(axis=1)).mean() > 0.99
+    assert set(reasons.explode()) <= {"", *NEW} and reasons.str.len().max() == 4
+    related = dict.fromkeys(["sub_grade", "int_rate"], "grade") | {"installment": "loan_amnt"}
+    groups = pd.Series([feature.columns[0] for feature in model.features]).replace(related)
+    assert (reasons.str[0].replace(related) == expected.T.groupby(groups).sum().idxmax()).mean() > 0.99
 
 
 @pytest.mark.parametrize(

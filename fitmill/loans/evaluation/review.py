@@ -104,7 +104,10 @@ def _name_values(model: LoanModel, position: int, values: np.ndarray) -> pd.Cate
             tops = np.unique(np.quantile(filled, np.arange(1, MOST_VALUES + 1) / MOST_VALUES, method="lower"))
         codes = np.searchsorted(tops, values)
         ends = filled.groupby(codes[filled.index]).agg(["min", "max"]).to_numpy()
-        names = [" to ".join(dict.fromkeys(show_value(feature, words, end) for end in pair)) for pair in ends]
+        names = [
+            " to ".join(dict.fromkeys(show_value(feature, words, end, digits=3) for end in pair))
+            for pair in ends
+        ]
     named = np.array([*names, "(blank)"], object)[np.where(np.isnan(values), -1, codes)]
     return pd.Categorical(named, list(dict.fromkeys([*names, "(blank)"])))
 
@@ -118,5 +121,5 @@ def compare_shipped(judged: Judged, shipped: LoanModel) -> str:
     return (
         f"For the test loans, which it has now seen, it gives a mean probability of {after:.1%} where the "
         f"tested one gave {before:.1%}, and a single loan's differs by "
-        f"{np.abs(refitted - tested).mean():.1%} on average."
+        f"{100 * np.abs(refitted - tested).mean():.1f} percentage points on average."
     )
