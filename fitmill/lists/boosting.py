@@ -1,5 +1,6 @@
 """Train the booster that orders candidates, on parts of the log that its retrievers have not seen."""
 
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -22,15 +23,18 @@ HIDDEN_SHARE = 0.1
 MOST_DRAWS = 3
 MOST_PERIODS = 6
 ENOUGH_HITS = 18_000
+ENOUGH_ROWS = 500_000
+"""No more users are labelled, and no further part is hidden, once there are so many examples."""
+PARTS_AT_ONCE = 8
 FEWEST_HITS = 1000
 """With fewer to learn from, a booster is not tried unless it is asked for."""
 MOST_HIDDEN_ROWS = 4_000_000
 """No further part is hidden once retrievers have been fitted on so many rows in all."""
 KEPT_MISSES = 0.25
+LEARNING_RATE = 0.05
 PARAMETERS = {
     "objective": "binary:logistic",
     "max_depth": 5,
-    "eta": 0.05,
     "min_child_weight": 50,
     "subsample": 0.5,
     "colsample_bynode": 0.5,
@@ -61,7 +65,10 @@ def collect_examples(
     examples: list[Examples] = []
     fitted_rows = 0
     for shown, hidden in _hide_parts(train, rules, seed):
-        if count_hits(examples) >= ENOUGH_HITS or fitted_rows >= MOST_HIDDEN_ROWS:
+        is_enough = count_hits(examples) >= ENOUGH_HITS or (
+            count_rows(examples) >= ENOUGH_ROWS and count_hits(examples) >= FEWEST_HITS
+        )
+        if is_enough or fitted_rows >= MOST_HIDDEN_ROWS:
             break
         if shown.any() and hidden.any():
             examples += label_candidates(fit_retrievers(train.select(shown)), train.select(hidden), seed)
@@ -71,6 +78,10 @@ def collect_examples(
 
 def count_hits(examples: list[Examples]) -> int:
     return sum(int(part.is_hit.sum()) for part in examples)
+
+
+def count_rows(examples: list[Examples]) -> int:
+    return sum(len(part.is_hit) for part in examples)
 
 
 def _hide_parts(train: Log, rules: Rules, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -103,11 +114,18 @@ def label_candidates(retrievers: Retrievers, hidden: Log, seed: int) -> list[Exa
         weights = np.where(is_hit, wanted.lengths()[owners] ** -0.25, 1).astype(np.float32)
         return Examples(retrievers.features.build(users, candidates)[kept], is_hit[kept], weights[kept])
 
+    parts, examples = batches(len(targets), USERS_AT_ONCE), list[Examples]()
+    random.Random(seed).shuffle(parts)
     with serial_blas():
-        return map_threads(label, batches(len(targets), USERS_AT_ONCE))
+        for some in batches(len(parts), PARTS_AT_ONCE):
+            examples += map_threads(label, parts[some])
+            if count_rows(examples) >= ENOUGH_ROWS:
+                break
+    return examples
 
 
-def train_booster(examples: list[Examples], rounds: int, device: str, seed: int) -> Boosted:
+def train_booster(examples: list[Examples], rounds: int, device: str, seed: int, haste: int = 1) -> Boosted:
+    """With `haste`, it takes so many times fewer rounds, each so many times as long a step."""
     import xgboost
 
     from fitmill.core.device import choose_device, device_of
@@ -118,7 +136,8 @@ def train_booster(examples: list[Examples], rounds: int, device: str, seed: int)
     weights = np.concatenate([part.weights for part in examples])
     weights[is_hit] /= weights[is_hit].mean()
     matrix.set_info(label=is_hit, weight=weights)
-    booster = xgboost.Booster(PARAMETERS | {"device": choose_device(device), "seed": seed}, [matrix])
+    own = {"eta": haste * LEARNING_RATE, "device": choose_device(device), "seed": seed}
+    booster, rounds = xgboost.Booster(PARAMETERS | own, [matrix]), -(-rounds // haste)
     losses = {}
     for done in range(1, rounds + 1):
         booster.update(matrix, done - 1)

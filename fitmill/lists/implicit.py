@@ -6,14 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from fitmill.core.alignment import aligned_zeros
 from fitmill.core.csr import Csr
-from fitmill.core.parallel import serial_blas
+from fitmill.core.parallel import batches, map_threads, serial_blas
 from fitmill.core.progress import report_progress
-from fitmill.core.ridge import Regressors, solve
+from fitmill.core.ridge import Regressors, pad, solve
 from fitmill.core.settings import Settings
 from fitmill.lists.history import History, Users
 from fitmill.lists.ranking import Lists, nearest_own, top_of_all
+from fitmill.lists.sparse import dense_products_at
 
+STEPS = 2
+"""Of conjugate gradients, for each row in a sweep."""
 LISTED_ITEMS = 50_000
 """Lists come from so many of the most popular items, which bounds the cost of one."""
 
@@ -67,10 +71,13 @@ class ImplicitAls(Settings):
         shape, penalty = (by_item.height, self.factors), self.regularization
         items = np.random.default_rng(seed).standard_normal(shape, np.float32) * 0.1
         with serial_blas():
-            users = _solver(items, penalty)(by_user)
+            users = _refine(by_user, items, np.zeros((by_user.height, self.factors), np.float32), penalty)
             for sweep in range(self.iterations):
-                items = _solver(users, penalty)(by_item)
-                users = _solver(items, penalty)(by_user)
+                items = _refine(by_item, users, items, penalty)
+                if sweep + 1 < self.iterations:
+                    users = _refine(by_user, items, users, penalty)
+                else:  # Exactly, so that a user's history gives that user's vector.
+                    users = _solver(items, penalty)(by_user)
                 if objectives is not None:
                     objectives.append(_objective(by_user, users, items, penalty))
                 report_progress(sweep + 1, self.iterations)
@@ -88,10 +95,34 @@ def _solver(fixed: np.ndarray, penalty: float) -> Callable[[Csr], np.ndarray]:
     return lambda weights: solve(weights, regressors, prior, implicit=True)
 
 
-def _objective(weights: Csr, users: np.ndarray, items: np.ndarray, penalty: float) -> float:
-    """Once the users are solved for, their quadratic terms are minus half of the linear ones."""
-    from scipy.sparse import csr_array
+def _refine(weights: Csr, fixed: np.ndarray, start: np.ndarray, penalty: float) -> np.ndarray:
+    """A few steps from `start` to `_solver`'s vectors, in the basis in which all unlisted pairs sum to I."""
+    from fitmill.lists.kernels import refine_rows
 
-    full = csr_array((weights.data + 1, weights.indices, weights.indptr), shape=(len(users), len(items)))
-    explained = (users * (full @ items)).sum(dtype=float)
-    return float(full.data.sum(dtype=float) - explained + penalty * np.square(items).sum(dtype=float))
+    rank = fixed.shape[1]
+    root = np.linalg.cholesky((fixed.T @ fixed).astype(float) + penalty * np.eye(rank))
+    there, back = root.astype(np.float32), np.linalg.inv(root).astype(np.float32)
+    whitened, refined = pad(fixed @ back.T), np.empty_like(start)
+
+    def work(rows: slice) -> None:
+        solutions = pad(start[rows] @ there)
+        refine_rows(
+            weights.rows(rows).frozen(), whitened, solutions, STEPS, aligned_zeros(3, whitened.shape[1])
+        )
+        refined[rows] = solutions[:, :rank] @ back
+
+    map_threads(work, batches(len(start), 512))
+    return refined
+
+
+def _objective(weights: Csr, users: np.ndarray, items: np.ndarray, penalty: float) -> float:
+    """All pairs as zeros of weight 1, and then what the listed ones change."""
+
+    def listed(rows: slice) -> float:
+        own = weights.rows(rows)
+        scores = dense_products_at(users[rows], items, own, users.shape[1])[0]
+        return float(((1 + own.data) * np.square(1 - scores) - np.square(scores)).sum(dtype=float))
+
+    grams = [(side.T @ side).astype(float) for side in (users, items)]
+    zeros = (grams[0] * grams[1]).sum() + penalty * sum(map(np.trace, grams))
+    return float(zeros + sum(map_threads(listed, batches(len(users), 4096))))

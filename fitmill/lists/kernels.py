@@ -6,7 +6,7 @@ A sparse matrix comes as its three arrays. The last arguments are scratch, and c
 import numpy as np
 
 from fitmill.core.alignment import LANES
-from fitmill.core.kernels.lanes import any_above, inlined, kernel, load, splat
+from fitmill.core.kernels.lanes import any_above, inlined, kernel, load, splat, store, total
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -137,6 +137,52 @@ def multiply_pairs(
                 product += own[k] * other[k]
                 square += other[k] * other[k]
             products[0, n], products[1, n] = product, square
+
+
+@inlined
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    products = splat(0)
+    for k in range(0, len(left), LANES):
+        products = products + load(left, k) * load(right, k)
+    return total(products)
+
+
+@inlined
+def _add_scaled(sums: np.ndarray, scale: float, vector: np.ndarray) -> None:
+    for k in range(0, len(sums), LANES):
+        store(sums, k, load(sums, k) + splat(scale) * load(vector, k))
+
+
+@kernel
+def refine_rows(
+    rows: Sparse, fixed: np.ndarray, solutions: np.ndarray, steps: int, scratch: np.ndarray
+) -> None:
+    """Conjugate-gradient steps on each row's `(I + sum v z z') y = sum (1 + v) z`.
+
+    v is a value of the row and z its row of `fixed`, whose width is whole vectors. y is one of `solutions`.
+    """
+    indptr, indices, data = rows
+    residual, direction, image = scratch[0], scratch[1], scratch[2]
+    for row in range(len(solutions)):
+        solution = solutions[row]
+        for k in range(len(solution)):
+            residual[k], direction[k] = -solution[k], 0
+        for n in range(indptr[row], indptr[row + 1]):
+            other = fixed[indices[n]]
+            _add_scaled(residual, np.float32(1) + data[n] - data[n] * _dot(other, solution), other)
+        earlier = np.float32(1)
+        for _ in range(steps):
+            square = _dot(residual, residual)
+            if square < 1e-20:
+                break
+            for k in range(len(solution)):
+                image[k] = direction[k] = residual[k] + square / earlier * direction[k]
+            for n in range(indptr[row], indptr[row + 1]):
+                other = fixed[indices[n]]
+                _add_scaled(image, data[n] * _dot(other, direction), other)
+            length, earlier = square / _dot(direction, image), square
+            _add_scaled(solution, length, direction)
+            _add_scaled(residual, -length, image)
 
 
 @kernel

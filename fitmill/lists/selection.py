@@ -30,6 +30,7 @@ LARGE_ROWS = 20_000_000
 WIDE_ITEMS, WIDE_ROWS = 10_000, 2_000_000
 """The booster's ALS gains from a higher rank with more items than this, and can afford it in so many rows."""
 VALIDATION_USERS = 10_000
+DRAFT_HASTE = 3
 _NEEDS = {"trending": "times", "repeats": "lists that repeat"}
 
 
@@ -158,7 +159,7 @@ class BoosterFit(Fit):
 
 
 def run_booster(train: Log, fold: Fold, trial: Trial, settings: ListSettings) -> BoosterFit:
-    """It learns from the training rows, is scored on the validation rows, and then learns from both."""
+    """A quick draft learns from the training rows for the validation score, and the booster from both."""
     rules, is_asked = fold.model.rules, "xgboost" in settings.algorithm
     examples = []
     if is_asked or len(fold.targets) >= FEWEST_USERS:
@@ -169,12 +170,13 @@ def run_booster(train: Log, fold: Fold, trial: Trial, settings: ListSettings) ->
         raise InputError("These rows are too few for the algorithm xgboost to learn from. Use auto.")
     if not is_asked and count_hits(examples) < FEWEST_HITS:
         return BoosterFit(_curve(pd.Series([], np.arange(0), float)), [])
-    boosted = train_booster(examples, settings.rounds, settings.device, trial.seed)
     model = trial.add_to(fold.model)
     retrievers = model.retrievers()
-    validation = fold.validate(model.boosted(retrievers, boosted.booster))
-    if latest := label_candidates(retrievers, fold.validation, trial.seed):
-        boosted = train_booster(examples + latest, settings.rounds, settings.device, trial.seed)
+    draft = train_booster(examples, settings.rounds, settings.device, trial.seed, DRAFT_HASTE)
+    validation = fold.validate(model.boosted(retrievers, draft.booster))
+    examples += label_candidates(retrievers, fold.validation, trial.seed)
+    del model, retrievers
+    boosted = train_booster(examples, settings.rounds, settings.device, trial.seed)
     parameters = {"algorithm": "xgboost", "rounds": settings.rounds} | trial.als.model_dump()
     candidate = Candidate(trial.name, parameters, settings.rounds, float(boosted.losses.iloc[-1]), validation)
     return BoosterFit(_curve(boosted.losses), [candidate], boosted.booster, boosted.device)

@@ -47,7 +47,7 @@ def test_evaluations_are_logged_with_their_version_and_show_a_trend(shared):
     )
     later = [
         make_book(3000, seed, shift=shift).rename(columns={"issue_date": "paid_out"})
-        for seed, shift in ((1, 0), (2, 0.8))
+        for seed, shift in ((3, 0), (2, 0.8))
     ]
     first = shared.json(
         "loans", "evaluate", shared.save("since.csv", pd.concat([book, later[0]])), "--model", "followed"
