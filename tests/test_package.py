@@ -55,26 +55,27 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(TOOLS / "uv", "build", "--wheel", "--python", sys.executable, "-o", folder, repository)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file_of_the_source(repository, wheel):
+    files = subprocess.check_output(
+        ["git", "ls-files", "fitmill", "flows", "tasks", "conf"], cwd=repository, text=True
+    ).split()
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name}
+    assert packed == {f"fitmill/{name.removeprefix('fitmill/')}" for name in files}
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_an_install_beside_a_users_own_flows_and_tasks(repository, tmp_path, source):
-    target, environment = f"git+{repository.as_uri()}", tmp_path / "environment"
-    if source == "wheel":
-        call(
-            TOOLS / "uv",
-            "build",
-            "--wheel",
-            "--python",
-            sys.executable,
-            "-o",
-            tmp_path,
-            repository,
-        )
-        (target,) = tmp_path.glob("*.whl")
-        files = subprocess.check_output(
-            ["git", "ls-files", "fitmill", "flows", "tasks", "conf"], cwd=repository, text=True
-        ).split()
-        packed = {name for name in zipfile.ZipFile(target).namelist() if "dist-info" not in name}
-        assert packed == {f"fitmill/{name.removeprefix('fitmill/')}" for name in files}
+def test_the_demo_runs_from_an_install_beside_a_users_own_flows_and_tasks(
+    repository, wheel, tmp_path, source
+):
+    target = wheel if source == "wheel" else f"git+{repository.as_uri()}"
+    environment = tmp_path / "environment"
     call(sys.executable, "-m", "venv", "--without-pip", environment)
     (packages,) = environment.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(
@@ -176,3 +177,12 @@ def test_a_blend_of_format_2_keeps_its_answers():
     scores = pd.read_parquet(stored / "scores.parquet")
     pd.testing.assert_frame_equal(today[list(scores)], scores, rtol=1e-4)
     assert today["explanation"].str.contains("yearly income is").any()
+
+
+def test_a_booster_of_lists_of_format_3_keeps_its_answers():
+    stored = ROOT / "tests/stored/format-3"
+    lists = pd.read_parquet(stored / "lists.parquet")
+    today = load(stored / "events").recommend(n=3)
+    # Another processor's last digits may put a feature on the other side of a split.
+    assert (today["item"] == lists["item"]).mean() > 0.98
+    assert ((today["score"] - lists["score"]).abs() < 1e-4).mean() > 0.98

@@ -122,3 +122,13 @@ followup.follow_up = follow_up
     parent = shared.mlflow().get_run(again["run_id"]).data.tags["prefect.flow_run_id"]
     children = shared.prefect("flow_runs/filter", {"flow_runs": {"parent_flow_run_id": {"any_": [parent]}}})
     assert {run["name"] for run in children if run["state_name"] == "Completed"} == {"2021 Q3", "2021 Q4"}
+
+
+def test_a_backtest_on_dask_equals_one_on_threads(shared, fresh):
+    log, _, _, settings = BACKTESTS["events"]
+    on_threads = fitmill.backtest("events", log, 1, settings=settings, workspace=shared.root)
+    on_dask = fitmill.backtest(
+        "events", log, 1, settings=settings | {"run.executor": "dask"}, workspace=fresh.root
+    )
+    pd.testing.assert_frame_equal(on_dask.periods, on_threads.periods)
+    assert "train repeats" in ran(on_dask.to_dict()) and on_dask.periods["most_frequent_ndcg_at_10"][0] > 0

@@ -152,10 +152,11 @@ def test_a_schedule_ticks_catches_up_once_and_keeps_its_state(fresh):
     )
     assert all(earlier[1] < later[0] for earlier, later in zip(spans, spans[1:], strict=False))  # noqa: RUF007
 
-    fresh.run(
-        "schedule", "add", "lists", "ratings", "recommend", "--every", "5s", "--out", "lists-{date}.csv"
-    )
-    assert len(fresh.read(wait_for(lambda: list(fresh.root.glob("lists-2*.csv")))[0])) > 2000
+    (fresh.root / "banned.txt").write_text("\n".join(map(str, range(1, 31))))
+    lists = ["ratings", "recommend", "--exclude", "banned.txt", "--out", "lists-{date}.csv"]
+    fresh.run("schedule", "add", "lists", *lists, "--every", "5s")
+    listed = fresh.read(wait_for(lambda: list(fresh.root.glob("lists-2*.csv")))[0])
+    assert len(listed) > 2000 and listed["item"].astype(int).min() > 30
     fresh.run("stop")
     assert worker.wait(30) == 0
     status = fresh.json("status")

@@ -128,14 +128,16 @@ import sys
 from fitmill.ratings import fit
 from fitmill.ratings.sample import generate_ratings
 frame = generate_ratings(2000, 500, 150_000)
-for options in ({"algorithm": "sgd", "ranking": True}, {"algorithm": "bayes", "iterations": 10}):
+lists = {"ranking.rounds": 9, "ranking.factors": 16, "ranking.confidence": 4}
+for options in ({"algorithm": "sgd", "ranking": True, "settings": lists}, {"algorithm": "bayes", "iterations": 10}):
     model = fit(frame, **options)
     print(model.predict(frame.user, frame.item).sum(), model.recommend().score.sum())
 assert not {"prefect", "mlflow"} & set(sys.modules)
 """
     outputs = []
     for threads in "12":
-        monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+        for name in ("NUMBA_NUM_THREADS", "OMP_THREAD_LIMIT", "OPENBLAS_NUM_THREADS"):
+            monkeypatch.setenv(name, threads)
         outputs.append(
             subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         )
