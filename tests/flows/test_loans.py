@@ -79,9 +79,11 @@ def test_evaluation_the_command_and_http_give_the_same_scores(shared, trained):
     records = applications.iloc[rows].astype(object).where(applications.notna(), None).to_dict("records")
     records += [records[1] | {"annual_inc": 1e9}, records[1] | {"dti": "high"}]
     with serving(shared, "credit") as url:
-        answers = httpx.post(url, json={"dataframe_records": records}, timeout=120, trust_env=False).json()[
-            "predictions"
-        ]
+        request = {"dataframe_records": records, "params": {"cutoff": 1, "as_of": "2020-01"}}
+        answers = httpx.post(url, json=request, timeout=120, trust_env=False).json()["predictions"]
+    assert [row["decision"] for row in answers] == ["approve"] * 3 + [None]
+    assert [row["model"] for row in answers] == ["credit/1"] * 4 == scores["model"][:4].tolist()
+    assert [row["explanation"] for row in answers[:2]] == scores["explanation"][rows].fillna("").tolist()
     assert [answer["probability"] for answer in answers[:2]] == pytest.approx(
         scores["probability"][rows].tolist()
     )

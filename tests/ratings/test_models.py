@@ -128,8 +128,8 @@ import sys
 from fitmill.ratings import fit
 from fitmill.ratings.sample import generate_ratings
 frame = generate_ratings(2000, 500, 150_000)
-lists = {"ranking.rounds": 9, "ranking.factors": 16, "ranking.confidence": 4}
-for options in ({"algorithm": "sgd", "ranking": True, "settings": lists}, {"algorithm": "bayes", "iterations": 10}):
+lists = {"ranking.enabled": True, "ranking.rounds": 9, "ranking.factors": 16, "ranking.confidence": 4}
+for options in ({"algorithm": "sgd", "settings": lists}, {"algorithm": "bayes", "iterations": 10}):
     model = fit(frame, **options)
     print(model.predict(frame.user, frame.item).sum(), model.recommend().score.sum())
 assert not {"prefect", "mlflow"} & set(sys.modules)

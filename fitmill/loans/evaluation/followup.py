@@ -16,7 +16,7 @@ from fitmill.loans.data.columns import header_names, worth_reading
 from fitmill.loans.data.features import name_month, require_columns
 from fitmill.loans.data.filtering import filter_loans, read_partition
 from fitmill.loans.data.loans import Loans, hold_partition
-from fitmill.loans.evaluation.groups import TOO_FEW, describe_test, jeffreys_test
+from fitmill.loans.evaluation.groups import FEWEST_LOANS, jeffreys_test
 from fitmill.loans.evaluation.metrics import HEADLINE_METRICS, measure, relative, row_losses
 from fitmill.loans.evaluation.review import Judged, review
 from fitmill.loans.model import LoanModel
@@ -26,6 +26,8 @@ from fitmill.storage.models import Twin
 
 RATE_TOLERANCE = 0.1
 """The bad rate may differ from the mean probability by this share of that."""
+RATE_LEVEL = 0.005
+"""Of each one-sided test. It is strict, since a model is evaluated again and again."""
 
 
 def follow_files(
@@ -102,10 +104,9 @@ def _judge_binary(judged: Judged, metrics: Metrics, promised: Metrics) -> list[P
         cases = min(labels.sum(), len(labels) - labels.sum())
         promises.append(judge_promise("auc", promised["auc"], metrics["auc"], error, cases))
     expected, rate = metrics["mean_probability"], metrics["bad_rate"]
-    found = describe_test(jeffreys_test(judged.predictions, labels, judged.loans.weights), len(labels))
-    standing: Standing = "too few to judge" if found == TOO_FEW else "kept"
-    if found in ("too low", "too high") and abs(rate - expected) > RATE_TOLERANCE * expected:
-        standing = "broken"
+    p_value = jeffreys_test(judged.predictions, labels, judged.loans.weights)
+    is_off = min(p_value, 1 - p_value) < RATE_LEVEL and abs(rate - expected) > RATE_TOLERANCE * expected
+    standing: Standing = "too few to judge" if len(labels) < FEWEST_LOANS else "broken" if is_off else "kept"
     return [*promises, Promise("bad_rate", "its mean probability", expected, rate, standing)]
 
 
