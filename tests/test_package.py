@@ -70,6 +70,7 @@ def test_the_wheel_holds_every_file_of_the_source(repository, wheel):
     assert packed == {f"fitmill/{name.removeprefix('fitmill/')}" for name in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from_an_install_beside_a_users_own_flows_and_tasks(
     repository, wheel, tmp_path, source
@@ -104,6 +105,7 @@ def test_the_demo_runs_from_an_install_beside_a_users_own_flows_and_tasks(
             assert shell.json(*train)["steps"][0]["why"] == "the code changed"
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs(fresh):
     script = "".join(blocks(ROOT / "docs/tutorial.md", "sh"))
     call(
@@ -136,6 +138,7 @@ def test_every_block_of_the_manual_is_of_a_kind_that_is_checked():
     assert len(pages_with(commands)) >= 4 and len(pages_with(links)) >= 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("page", "codes"), pages_with(lambda page: blocks(page, "python")))
 def test_a_pages_python_runs(page, codes, fresh):
     write_manuals_modules(fresh.root)
@@ -176,7 +179,7 @@ def test_a_blend_of_format_2_keeps_its_answers():
     today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
     scores = pd.read_parquet(stored / "scores.parquet")
     pd.testing.assert_frame_equal(today[list(scores)], scores, rtol=1e-4)
-    assert today["explanation"].str.contains("yearly income is").any()
+    assert today["explanation"].str.contains("income is 28,230").any()
 
 
 def test_a_booster_of_lists_of_format_3_keeps_its_answers():

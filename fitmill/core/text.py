@@ -66,6 +66,9 @@ def factorize_text(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
     if column.null_count == len(column):
         return np.full(len(column), -1, np.int32), pd.Index([], dtype="str")
     coded = column.dictionary_encode().combine_chunks()
+    if pa.types.is_dictionary(column.type):  # Some rows of a categorical keep the categories of all.
+        used = coded.indices.dictionary_encode()
+        coded = pa.DictionaryArray.from_arrays(used.indices, coded.dictionary.take(used.dictionary))
     texts = _tidy(coded.dictionary).dictionary_encode()
     codes = _positions(coded)
     if len(texts.dictionary) < len(texts):

@@ -91,7 +91,7 @@ def _as_baseline(name: ListBaseline, model: ListModel, recipe: Recipe | None) ->
         recent = history.sum_by_item(history.facts["age"] < RECENT_PERIODS)
         return model.ranked_by(name, Popularity(recent, Reason.TRENDING))
     if name == "most_frequent" and model.rules.repeats:
-        return model.ranked_by(name, Repeats(fades=False))
+        return model.ranked_by(name, Repeats(history.item_counts))
     if name == "als" and model.method != "als":
         als = model.rankers.get("als") or (recipe and recipe.als.fit(history, recipe.winner.seed))
         return model.ranked_by("als", als) if als else None

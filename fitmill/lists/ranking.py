@@ -111,13 +111,16 @@ def faded_counts(history: History, half_life: float) -> np.ndarray:
 class Repeats:
     """The user's own items, the most frequent first."""
 
-    fades: bool = True
-    """Whether late events count for more, where there are times."""
+    popularity: np.ndarray | None = None
+    """For the baseline, in which this breaks ties. Without it, late events count for more."""
 
     def top(self, users: Users, n: int) -> Lists:
-        counts = users.facts.get(f"faded_{HALF_LIVES[-1]}" if self.fades else "count", users.facts["count"])
-        rows, items = users.pairs.row_index(), users.pairs.indices
-        order = np.lexsort((-counts, rows))
+        rows, items, counts = users.pairs.row_index(), users.pairs.indices, users.facts["count"]
+        if self.popularity is None:
+            counts = users.facts.get(f"faded_{HALF_LIVES[-1]}", counts)
+            order = np.lexsort((-counts, rows))
+        else:
+            order = np.lexsort((-self.popularity[items], -counts, rows))
         order = order if users.allowed is None else order[users.allowed[items[order]]]
         reasons = np.full(len(order), Reason.REPEAT)
         return Lists.from_ranked(len(users), n, rows[order], items[order], counts[order], reasons)

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitmill.core.text import normalize_name
+from fitmill.loans.data.encoder import Slot
 from fitmill.loans.data.schema import Feature
 from fitmill.loans.data.wording import Wording, Words
 from fitmill.loans.model import LoanModel
@@ -26,7 +27,9 @@ def explain(model: LoanModel, features: pd.DataFrame, leads: np.ndarray, wording
         feature, (rows, ranks) = model.features[position], np.nonzero(leads == position)
         if feature.kind == "code":  # It is one column with its number.
             feature = next(each for each in model.card.columns.features if each.name == feature.columns[0])
-        codes, own = _describe(feature, find_words(wording, feature), features, rows)
+        codes, own = _describe(
+            feature, model.card.encoder.slots[position], find_words(wording, feature), features, rows
+        )
         places[rows, ranks] = codes + len(phrases)
         phrases += own
     return _join(pa.array(phrases, pa.large_string()), places)
@@ -40,10 +43,15 @@ def _join(texts: pa.Array, places: np.ndarray) -> pd.Series:
 
 
 def _describe(
-    feature: Feature, words: Words, features: pd.DataFrame, rows: np.ndarray
+    feature: Feature, slot: Slot, words: Words, features: pd.DataFrame, rows: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """The phrases for these rows' values, and which of them each row has."""
     codes, values = pd.factorize(features[feature.name].array[rows])
+    if feature.kind == "category" and slot.levels:  # As training spelt them, so that `2` is `02`.
+        found = slot.find_levels(list(values))
+        values = [
+            text if np.isnan(at) else slot.levels[int(at)] for text, at in zip(values, found, strict=True)
+        ]
     phrases = [f"{words.wording} is {show_value(feature, words, value)}" for value in values]
     codes[codes < 0] = len(phrases)
     phrases.append(f"{words.wording} {'cannot be worked out' if feature.kind == 'ratio' else 'is blank'}")

@@ -12,7 +12,7 @@ from fitmill.events.settings import EventsData
 from fitmill.ratings.scale import refuse_constant
 from fitmill.ratings.settings import DataSettings
 from fitmill.reading.files import read_raw_table
-from harness import as_ratings, as_raw, message
+from harness import as_log, as_ratings, as_raw, message
 
 LOG = generate_events(40, 50, 600).drop(columns="title").assign(amount=lambda log: 1 + log["item"] % 3)
 
@@ -151,3 +151,9 @@ def test_real_logs_need_no_settings(real, name, columns, users, dropped):
         users,
         dropped,
     )
+
+
+def test_a_category_without_a_row_is_no_user_and_no_item():
+    frame = pd.DataFrame({"user": ["b", "a", "z"], "item": ["y", "x", "q"]}, dtype="category")[:2]
+    log = as_log(frame)
+    assert list(log.user_ids[log.user_index]) == ["b", "a"] and list(log.item_ids) == ["x", "y"]

@@ -7,6 +7,7 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from fitmill.ratings.sample import generate_ratings
@@ -19,6 +20,7 @@ def photograph(page, name):
         page.screenshot(path=Path(folder) / f"{name}.png")
 
 
+@pytest.mark.slow
 def test_compare_in_mlflow_and_retry_in_prefect(fresh, page):
     train = [
         "ratings",

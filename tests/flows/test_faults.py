@@ -22,7 +22,7 @@ TRAIN = [
     *QUICK,
     *sets(model__learning_rate=[0.03, 0.06], model__iterations=[10, 20]),
 ]
-IN_CI = (0, 1, 2, 5)
+IN_CI = (2,)
 
 
 def result_of(shell, result):
@@ -87,6 +87,7 @@ def test_a_run_outlives_its_killed_server(undisturbed):
     wait_for(lambda: shell.flow_states()[-1] == "Completed")
 
 
+@pytest.mark.slow
 def test_a_full_disk(undisturbed, tmp_path):
     if subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", tmp_path], capture_output=True

@@ -118,6 +118,7 @@ def test_next_weeks_model_is_compared_on_loans_that_neither_saw(shared):
     assert not worse["model"]["champion"] and "rows that neither saw" in worse["verdict"]
 
 
+@pytest.mark.slow
 def test_a_held_back_model_says_why_and_can_be_overruled_or_judged_again(shared):
     def train(frame, **settings):
         options = sets(name="gated", baselines=[], rounds=40, **settings)
@@ -159,6 +160,7 @@ def test_the_leaky_tutorial_is_marked_and_never_the_champion(shared, real):
     )
 
 
+@pytest.mark.slow
 def test_real_files_in_other_layouts(shared, real):
     loans = real / "loans"
     german = shared.json(

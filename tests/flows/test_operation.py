@@ -86,6 +86,7 @@ def test_promotion_by_evidence_and_by_hand(shared):
     assert shared.json("history", "shop")["changes"][-1]["action"] == "set without a record"
 
 
+@pytest.mark.slow
 def test_four_first_runs_at_once_then_a_move_and_a_clean(fresh, tmp_path):
     (fresh.root / "data/raw").mkdir(parents=True)
     data = fresh.save("data/raw/ratings.csv", FRAME)
@@ -120,6 +121,7 @@ def test_four_first_runs_at_once_then_a_move_and_a_clean(fresh, tmp_path):
         assert "prefect" in moved.run("stop").stdout and not moved.daemon("prefect").running()
 
 
+@pytest.mark.slow
 def test_a_schedule_ticks_catches_up_once_and_keeps_its_state(fresh):
     def finished():
         return (

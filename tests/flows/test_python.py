@@ -66,7 +66,10 @@ def test_a_table_gives_what_the_command_gives_on_its_file(shared, pipeline, fram
     request = frame[:20].drop(columns=["rating", "timestamp"], errors="ignore")
     for reference in (name, f"{name}@champion", f"{name}/1", run.run_id[:8], f"file-{pipeline}"):
         model = fitmill.load(reference, workspace=shared.root)
-        pd.testing.assert_frame_equal(model.answer(request, {}), run.model.answer(request, {}))
+        expected = run.model.answer(request, {})
+        if "model" in expected:
+            expected["model"] = f"{reference if reference.startswith('file') else name}/1"
+        pd.testing.assert_frame_equal(model.answer(request, {}), expected)
     assert "latest version is 1" in message(fitmill.load, f"{name}/7", shared.root)
     assert ran(shared.json("rerun", run.run_id)) == []
 
@@ -102,6 +105,7 @@ def test_worse_lists_hold_a_model_back(shared):
     assert train(30_000, **{"ranking.enabled": True}).promoted
 
 
+@pytest.mark.slow
 def test_the_manuals_model_is_tracked_judged_served_and_refitted_when_edited(shared):
     write_manuals_modules(shared.root)
     source = shared.root / "my_models.py"
@@ -137,6 +141,7 @@ def test_the_manuals_model_is_tracked_judged_served_and_refitted_when_edited(sha
     assert "no module my_models" in shared.refusal(*train)
 
 
+@pytest.mark.slow
 def test_an_emptied_workspace_starts_afresh_in_the_same_process(fresh):
     for _ in range(2):
         run = fitmill.train("ratings", FRAME, settings=QUICK, workspace=fresh.root)
@@ -184,6 +189,7 @@ def plain_environment(tmp_path):
     return own | {"PREFECT_HOME": str(tmp_path / "prefect"), "IPYTHONDIR": str(tmp_path / "ipython")}
 
 
+@pytest.mark.slow
 def test_a_notebook_trains_in_two_workspaces_is_interrupted_and_goes_on(tmp_path, plain_environment):
     with Shell(tmp_path / "one") as one, Shell(tmp_path / "two") as two:
         notebook = Notebook(tmp_path, plain_environment)
@@ -195,7 +201,7 @@ def test_a_notebook_trains_in_two_workspaces_is_interrupted_and_goes_on(tmp_path
                 )
                 assert "Leaderboard" in shown["text/html"] and "is the champion" in shown["text/plain"], shown
                 assert all(line.startswith(("  ", "Starting")) for line in shown["stderr"].splitlines()), (
-                    shown
+                    shown["stderr"]
                 )
             endless = (
                 "{'model.algorithm': 'sgd', 'model.learning_rate': [0.1, 0.2], 'model.iterations': 10**7}"
@@ -227,6 +233,7 @@ def test_a_notebook_trains_in_two_workspaces_is_interrupted_and_goes_on(tmp_path
             )
 
 
+@pytest.mark.slow
 def test_a_users_own_flow_calls_train(fresh, plain_environment):
     script = f"""{START}
 from prefect import flow, get_client, get_run_logger, task

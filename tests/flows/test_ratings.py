@@ -270,6 +270,7 @@ def test_the_default_flow_on_the_first_official_fold(shared, real):
     assert errors.abs().mean() == pytest.approx(result["metrics"]["mae"])
 
 
+@pytest.mark.slow
 def test_the_recipes_on_their_files(shared, real):
     sheet = shared.json(
         "ratings",

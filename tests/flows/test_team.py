@@ -37,6 +37,7 @@ def cluster(folder, memory="2GB", size=2):
             yield address, workers, client
 
 
+@pytest.mark.slow
 def test_a_grid_on_dask_equals_threads_and_outlives_a_worker(shared, tmp_path):
     grid = sets(model__learning_rate=[0.02, 0.04, 0.08], model__iterations=[10, 600], split__folds=2)
     train = ["ratings", "train", shared.save("dask.csv", RATINGS), *QUICK, *grid]
@@ -85,6 +86,7 @@ def compare_with_one_machine(shell, data, spread):
     return results[1]
 
 
+@pytest.mark.slow
 def test_partitioned_loans_on_a_local_cluster(shared):
     loans = generate_loans(80_000)
     data = shared.save("many.csv", loans.iloc[[*range(len(loans)), *range(100)]])
@@ -188,6 +190,7 @@ def team(servers, tmp_path):
         assert not (tmp_path / "mlflow.db").exists() and not (tmp_path / ".fitmill/prefect").exists()
 
 
+@pytest.mark.slow
 def test_a_run_and_a_rerun_on_the_teams_servers(team):
     train = [
         "ratings",

@@ -84,12 +84,17 @@ def test_its_models_answer_its_schedules_tick_and_its_champions_are_challenged(f
     old.run("stop")
 
     for name, table in answers(fresh).items():
-        pd.testing.assert_frame_equal(table[list(before[name])], before[name], check_exact=True)
+        # The last bit of a list's score depends on how BLAS cuts a batch of users.
+        tolerance = {"rtol": 1e-6, "atol": 0} if name == "lists" else {"check_exact": True}
+        pd.testing.assert_frame_equal(table[list(before[name])], before[name], **tolerance)
     old_columns = list(before["lists"])
     pd.testing.assert_frame_equal(
         fitmill.load("ratings@champion", fresh.root).recommend()[old_columns], before["lists"]
     )
     assert fresh.json("runs", first["run_id"])["run"]
+    for pipeline, later, kept in (("ratings", RATINGS, 1000), ("loans", generate_loans(300, seed=1), 300)):
+        followed = fitmill.evaluate(pipeline, later, workspace=fresh.root)
+        assert followed.audit.kept == kept and followed.promised and followed.found.promises
     with serving(fresh, "ratings") as url:
         served = httpx.post(
             url, json={"dataframe_records": [{"user": 1}]}, timeout=120, trust_env=False

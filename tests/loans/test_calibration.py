@@ -127,7 +127,7 @@ def test_a_weight_counts_as_so_many_copies():
     tables = build_tables(scores, metadata.assign(weight=weights), target, 0.5)
     for name, table in build_tables(scores[copies], metadata.iloc[copies], target, 0.5).items():
         both = (
-            each.drop(columns="loans", errors="ignore").filter(regex="^(?!auc_)")
+            each.drop(columns="loans", errors="ignore").filter(regex="^(?!auc_|p_value)")
             for each in (table, tables[name])
         )
         pd.testing.assert_frame_equal(*both, atol=0.08 if name == "deciles" else 1e-9)

@@ -13,6 +13,7 @@ from fitmill.loans.boosting.reasons import TABLES_FROM_ROWS, contributions
 from fitmill.loans.boosting.trial import Trial
 from fitmill.loans.data import lendingclub
 from fitmill.loans.data.loans import Rows
+from fitmill.loans.evaluation.groups import name_vintages
 from fitmill.loans.evaluation.metrics import measure
 from fitmill.loans.evaluation.tables import build_tables
 from fitmill.loans.sample import generate_loans
@@ -299,9 +300,7 @@ def test_the_cutoff_table_by_hand(model):
     assert tables["cutoffs"].iloc[[7, 9], 1:].to_numpy() == pytest.approx(
         np.array([[0.8, 1 / 8, 50 / 800], [1, 0.2, 200 / 1200]])
     )
-    assert tables["deciles"]["lift"].tolist()[:3] == [5, 0, 5] and tables["vintages"]["vintage"].tolist() == [
-        "2011 Q3"
-    ]
+    assert tables["deciles"]["lift"].tolist()[:3] == [5, 0, 5] and set(name_vintages(metadata)) == {"2011 Q3"}
 
 
 def test_the_default_model_on_later_real_loans(real):

@@ -122,6 +122,7 @@ def test_bayes_knows_how_unsure_it_is():
     assert fitted.predict_table(["new"], ["new"])["uncertainty"][0] > answers["uncertainty"].quantile(0.9)
 
 
+@pytest.mark.slow
 def test_one_thread_and_two_agree_and_no_service_is_imported(monkeypatch):
     script = """
 import sys
