@@ -25,6 +25,7 @@ _MONTH_FORMS = (
 )
 _THREE_NUMBERS = r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})(?:\D|$)"
 _SECONDS = "datetime64[s]"
+_NO_DATE = np.datetime64("NaT", "s")
 
 Found = tuple[pd.Index, np.ndarray]
 """The texts that have one form, and their dates."""
@@ -43,7 +44,7 @@ def parse_dates(
             column[:200].cast(pa.timestamp("s"), safe=False)
             return column.cast(pa.timestamp("s"), safe=False).to_numpy(), np.zeros(len(column), bool)
     codes, distinct = factorize_text(column)
-    texts, dates = pd.Series(distinct), np.full(len(distinct) + 1, np.datetime64("NaT"), _SECONDS)
+    texts, dates = pd.Series(distinct), np.full(len(distinct) + 1, _NO_DATE)
     filled, known = np.append(~distinct.str.lower().isin(BLANK_WORDS), False), dates[:-1]
 
     def three_numbers(rest: pd.Series) -> Found:
@@ -104,7 +105,7 @@ def _months(form: str, texts: pd.Series) -> Found:
     next_year = pd.Timestamp.now().year + 1
     year = np.where(year >= 100, year, next_year - (next_year - year) % 100)
     dates = ((year - 1970) * 12 + month - 1).astype("datetime64[M]").astype(_SECONDS)
-    return found.index, np.where((month >= 1) & (month <= 12), dates, np.datetime64("NaT"))
+    return found.index, np.where((month >= 1) & (month <= 12), dates, _NO_DATE)
 
 
 def _convert(texts: pd.Series, form: str, day_first: bool) -> Found:

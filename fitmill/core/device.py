@@ -2,12 +2,16 @@
 
 import json
 import warnings
+from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 import xgboost
 
 from fitmill.core.errors import InputError
+
+GPU_UPDATERS = ("grow_gpu_hist", "grow_gpu_approx", "coord_descent")
 
 
 def device_of(booster: xgboost.Booster) -> str:
@@ -26,13 +30,20 @@ def cuda_works() -> bool:
         return False
 
 
-def choose_device(asked: str, tree_method: str | None = None) -> str:
-    if asked == "cuda" and tree_method == "exact":
-        raise InputError(
-            "XGBoost's exact tree method runs only on the CPU. Use hist or approx, or device=cpu."
-        )
+def _find_cpu_only(parameters: Mapping[str, Any]) -> str | None:
+    """The parameter that XGBoost has no GPU code for. It would use the CPU unnoticed, or end the process."""
+    if parameters.get("tree_method") == "exact":
+        return "exact tree method"
+    updaters = str(parameters.get("updater", "")).split(",")
+    return next((f"updater {name}" for name in updaters if name and name not in GPU_UPDATERS), None)
+
+
+def choose_device(asked: str, parameters: Mapping[str, Any] | None = None) -> str:
+    cpu_only = _find_cpu_only(parameters or {})
+    if asked == "cuda" and cpu_only:
+        raise InputError(f"XGBoost's {cpu_only} runs only on the CPU. Use another, or device=auto.")
     if asked == "cuda" and not cuda_works():
         raise InputError(
             "device=cuda, but XGBoost finds no working GPU here. Check `nvidia-smi`, or use device=auto."
         )
-    return "cuda" if asked != "cpu" and tree_method != "exact" and cuda_works() else "cpu"
+    return "cuda" if asked != "cpu" and not cpu_only and cuda_works() else "cpu"

@@ -235,6 +235,22 @@ def test_cuda_without_a_gpu_is_an_error():
     assert "no working GPU" in message(fit, LOANS, device="cuda")
 
 
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"tree_method": "exact"},
+        {"updater": "grow_quantile_histmaker"},
+        {"updater": "grow_colmaker,prune"},
+        {"booster": "gblinear", "updater": "shotgun"},
+    ],
+    ids=str,
+)
+def test_what_has_no_gpu_code_trains_on_the_cpu(parameters):
+    assert "only on the CPU" in message(fit, LOANS, xgboost=parameters, device="cuda")
+    winner = fit(LOANS, xgboost=parameters, **QUICK).provenance.leaderboard.winner
+    assert winner.parameters["device"] == "cpu"
+
+
 @pytest.mark.skipif(not cuda_works(), reason="no GPU")
 def test_the_gpu_agrees_with_the_cpu_and_its_model_scores_on_a_cpu(tmp_path):
     fit(LOANS, device="cuda").save(tmp_path)

@@ -115,7 +115,7 @@ def plan_trials(
         linear = given.get("booster") == "gblinear"
         parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
         parameters |= given if blends else (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
-        parameters["device"] = choose_device(settings.device, parameters.get("tree_method"))
+        parameters["device"] = choose_device(settings.device, parameters)
         if target.is_status and not linear and not loans.leaky:
             names = {feature.name for feature in loans.schema.features}
             usual = {
