@@ -44,7 +44,7 @@ def split_ratings(name: str, test_share: float = 0.1) -> tuple[pd.DataFrame, pd.
     if name in REAL:
         settings = DataSettings(missing=REAL[name][1])
         ratings = clean(
-            read_raw_table(real(f"ratings/{REAL[name][0]}"), settings, names.KNOWN), settings
+            [read_raw_table(real(f"ratings/{REAL[name][0]}"), settings, names.KNOWN)], settings
         ).ratings
         frame = pd.DataFrame(
             {"user": ratings.user_index, "item": ratings.item_index, "rating": ratings.values}

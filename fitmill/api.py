@@ -14,6 +14,7 @@ from fitmill.core.settings import BacktestOptions, PipelineSettings
 from fitmill.core.spelling import Spelling, checking_keywords
 from fitmill.orchestration.job import make_job
 from fitmill.orchestration.session import session, without_open_files
+from fitmill.reading.sources import list_files
 from fitmill.storage.configuration import load_settings
 from fitmill.storage.steps import hash_ahead, store_table
 from fitmill.storage.workspace import Workspace
@@ -39,7 +40,7 @@ def train(
 ) -> "TrainingRun":
     """What `fitmill PIPELINE train` does: a Prefect flow that is logged to MLflow and registers its model.
 
-    `data`, `test` and `items` are each a table or a path, and for events and loans `data` may be a list.
+    `data`, `test` and `items` are each a table or a path. `data` may be a folder, a pattern or a list too.
     `config` is a conf file or a recipe's name. `settings` override it: `{"model.factors": [8, 32]}`, or
     nested. The `workspace` is by default that of `FITMILL_WORKSPACE`, or else the current folder.
     """
@@ -120,7 +121,7 @@ def run_training(
         None if given is None else files.keep(given, name)
         for name, given in (("test", test), ("items", items))
     )
-    return _launch(files, files.keep_each(data, several=pipeline.several_files), test_file, items_file)
+    return _launch(files, files.keep_each(data), test_file, items_file)
 
 
 def run_backtest(
@@ -131,7 +132,7 @@ def run_backtest(
     options: Mapping[str, Any],
 ) -> "BacktestRun":
     files, checked = _Files(pipeline, workspace, settings), BacktestOptions.parse(options)
-    return _launch(files, files.keep_each(data, several=pipeline.several_files), None, None, backtest=checked)
+    return _launch(files, files.keep_each(data), None, None, backtest=checked)
 
 
 def run_evaluation(
@@ -142,8 +143,8 @@ def run_evaluation(
         from fitmill.tracking.versions import resolve
 
         version = resolve(workspace, pipeline.name, settings.name, model)
-        paths = _Files(pipeline, workspace, settings).keep_each(data, several=True)
-        return evaluate_version(workspace, pipeline, version, settings, paths)
+        paths = _Files(pipeline, workspace, settings).keep_each(data)
+        return evaluate_version(workspace, pipeline, version, settings, list_files(paths))
 
 
 class _Files(NamedTuple):
@@ -163,13 +164,10 @@ class _Files(NamedTuple):
             self.workspace, to_arrow(given, known, sparse=self.pipeline.takes_sparse), f"{name}.parquet"
         )
 
-    def keep_each(self, data: Any, *, several: bool) -> list[Path]:
+    def keep_each(self, data: Any) -> list[Path]:
         sources = list(data) if isinstance(data, list | tuple) else [data]
-        if not sources or (len(sources) > 1 and not several):
-            raise InputError(
-                f"The {self.pipeline.name} flow takes {'at least one' if several else 'one'} table or file, "
-                f"and was given {len(sources):,} things."
-            )
+        if not sources:
+            raise InputError("Name at least one table or file.")
         return [
             self.keep(each, f"table-{number}" if len(sources) > 1 else "table")
             for number, each in enumerate(sources, 1)
@@ -181,7 +179,7 @@ def _launch(files: _Files, data: list[Path], test: Path | None, items: Path | No
     job = make_job(
         workspace, data, test, items, settings=settings.model_dump(mode="json", exclude_unset=True), **more
     )
-    hash_ahead(job.data_paths(workspace))
+    hash_ahead(job.data_files(workspace))
     with session(workspace, pipeline):
         from fitmill.orchestration.launch import launch
 

@@ -16,6 +16,7 @@ from fitmill.storage.steps import Source, Step
 from fitmill.tasks import events as steps
 from fitmill.tasks.backtest import events as backtest
 from fitmill.tasks.registration import Artifacts, register
+from fitmill.tasks.shared import say_reading
 
 
 @flow(name="events-train")
@@ -23,7 +24,9 @@ def train_events(job: Job) -> TrainingRun:
     """From event logs to a registered model."""
     with open_run(PIPELINE, job) as run:
         raws = steps.ingest_each(run.data, run.settings)
-        settled, evaluated, shipped = _train(raws, run.settings, run.items, run.test)
+        cleaned = steps.clean(raws=raws, items=run.items, data=run.settings.data)
+        say_reading(cleaned)
+        settled, evaluated, shipped = _train(cleaned, run.settings, run.test)
         report = steps.report(settled=settled, evaluated=evaluated, shipped=shipped)
         artifacts = Artifacts(
             cleaned=settled.cleaned,
@@ -42,7 +45,8 @@ def backtest_events(job: Job) -> BacktestRun:
         settings = run.settings
 
         def train_and_judge(earlier: Files, later: Files) -> Step[Tried]:
-            trained = _train(earlier, settings.without_baselines(), None, None)
+            cleaned = steps.clean(raws=earlier, items=None, data=settings.data)
+            trained = _train(cleaned, settings.without_baselines(), None)
             return backtest.judge(trained=trained, later=later, data=settings.data)
 
         raws = steps.ingest_each(run.data, settings)
@@ -52,10 +56,7 @@ def backtest_events(job: Job) -> BacktestRun:
         return run_periods(raws, timeline, train_and_judge, job.periods())
 
 
-def _train(
-    raws: Files, settings: EventsSettings, items: Source | None, test_file: Source | None
-) -> steps.Trained:
-    cleaned = steps.clean(raws=raws, items=items, data=settings.data)
+def _train(cleaned: Step[steps.Cleaned], settings: EventsSettings, test_file: Source | None) -> steps.Trained:
     test = steps.read_test(test_file, settings) if test_file else None
     windows = steps.split(
         cleaned=cleaned, test=test, split=settings.split, repeats=settings.model.repeats, seed=settings.seed

@@ -7,6 +7,7 @@ from prefect.task_runners import TaskRunner
 
 from fitmill.core.backtest import Tried
 from fitmill.flows.periods import Files, run_periods
+from fitmill.loans.data.cleaning import CleanLoans, describe_columns
 from fitmill.loans.pipeline import PIPELINE
 from fitmill.loans.settings import LoansSettings
 from fitmill.orchestration.backtest import BacktestRun
@@ -19,6 +20,7 @@ from fitmill.storage.steps import Step
 from fitmill.tasks import loans as steps
 from fitmill.tasks.backtest import loans as backtest
 from fitmill.tasks.registration import Artifacts, register
+from fitmill.tasks.shared import say_reading
 
 
 @flow(name="loans-train")
@@ -28,7 +30,9 @@ def train_loans(job: Job) -> TrainingRun:
         settings = run.settings
         raws = steps.ingest_each(run.data, settings)
         tests = steps.ingest_each([run.test], settings, "test") if run.test else []
-        chosen, evaluated, shipped = _train(run, raws, tests, settings, runner)
+        cleaned = steps.clean(raws=raws, test=tests[0] if tests else None, settings=settings.cleaning())
+        say_reading(cleaned, describe_columns(cleaned.result.columns))
+        chosen, evaluated, shipped = _train(run, cleaned, settings, runner)
         report = steps.report(
             raws=raws + tests,
             chosen=chosen,
@@ -54,8 +58,9 @@ def backtest_loans(job: Job) -> BacktestRun:
         settings = backtest.for_mature_loans(run.settings)
 
         def train_and_judge(earlier: Files, later: Files) -> Step[Tried]:
+            known = steps.clean(raws=earlier, test=None, settings=settings.cleaning())
             return backtest.judge(
-                trained=_train(run, earlier, [], settings.without_baselines(), runner),
+                trained=_train(run, known, settings.without_baselines(), runner),
                 later=later,
                 cleaning=settings.cleaning(),
                 baselines=settings.baselines,
@@ -70,9 +75,8 @@ def backtest_loans(job: Job) -> BacktestRun:
 
 
 def _train(
-    run: Run, raws: Files, tests: Files, settings: LoansSettings, runner: TaskRunner | None
+    run: Run, cleaned: Step[CleanLoans], settings: LoansSettings, runner: TaskRunner | None
 ) -> steps.Trained:
-    cleaned = steps.clean(raws=raws, test=tests[0] if tests else None, settings=settings.cleaning())
     window = steps.split(cleaned=cleaned, split=settings.split, seed=settings.seed)
     one_hot = steps.one_hot(cleaned=cleaned, window=window, allowed=settings.columns.include)
     prepared = steps.Prepared(cleaned, window, one_hot)

@@ -17,15 +17,17 @@ from fitmill.storage.steps import Step
 from fitmill.tasks import ratings as steps
 from fitmill.tasks.backtest import ratings as backtest
 from fitmill.tasks.registration import Artifacts, register
-from fitmill.tasks.shared import Ingested
+from fitmill.tasks.shared import say_reading
 
 
 @flow(name="ratings-train")
 def train_ratings(job: Job) -> TrainingRun:
-    """From a ratings file to a registered model."""
+    """From files of ratings to a registered model."""
     with open_run(PIPELINE, job) as run:
-        raw = steps.ingest(source=run.data[0], data=run.settings.data.for_reader())
-        settled, evaluated, shipped = _train(run, raw, run.settings)
+        raws = steps.ingest_each(run.data, run.settings.data)
+        cleaned = steps.clean(raws=raws, items=run.items, data=run.settings.data)
+        say_reading(cleaned)
+        settled, evaluated, shipped = _train(run, cleaned, run.settings)
         report = steps.report(settled=settled, evaluated=evaluated, shipped=shipped)
         artifacts = Artifacts(
             cleaned=settled.cleaned,
@@ -44,7 +46,8 @@ def backtest_ratings(job: Job) -> BacktestRun:
         settings = run.settings
 
         def train_and_judge(earlier: Files, later: Files) -> Step[Tried]:
-            trained = _train(run, earlier[0], settings.without_baselines())
+            cleaned = steps.clean(raws=earlier, items=run.items, data=settings.data)
+            trained = _train(run, cleaned, settings.without_baselines())
             return backtest.judge(
                 trained=trained,
                 later=later,
@@ -53,16 +56,15 @@ def backtest_ratings(job: Job) -> BacktestRun:
                 seed=settings.seed,
             )
 
-        raw = steps.ingest(source=run.data[0], data=settings.data.for_reader())
+        raws = steps.ingest_each(run.data, settings.data)
         timeline = backtest.date(
-            raw=raw, data=settings.data, options=job.periods(), days=settings.ranking.days
+            raws=raws, data=settings.data, options=job.periods(), days=settings.ranking.days
         )
-        return run_periods([raw], timeline, train_and_judge, job.periods())
+        return run_periods(raws, timeline, train_and_judge, job.periods())
 
 
-def _train(run: Run, raw: Step[Ingested], settings: RatingsSettings) -> steps.Trained:
+def _train(run: Run, cleaned: Step[steps.Cleaned], settings: RatingsSettings) -> steps.Trained:
     seed = settings.seed
-    cleaned = steps.clean(raw=raw, items=run.items, data=settings.data)
     test = steps.read_test(run.test, settings.data) if run.test else None
     windows = steps.split(cleaned=cleaned, test=test, split=settings.split, seed=seed)
     folds = steps.center_each(cleaned, windows, settings)

@@ -9,12 +9,13 @@ from fitmill.core.promotion import Evidence
 from fitmill.core.results import Fit, Selection
 from fitmill.core.settings import FileSettings
 from fitmill.events import cleaning, evaluation
-from fitmill.events.columns import Columns, known_names
+from fitmill.events.columns import known_names
 from fitmill.events.model import EventsModel
 from fitmill.events.settings import EventsData, EventsSettings
 from fitmill.lists import selection as selecting
 from fitmill.lists.catalogue import Catalogue
 from fitmill.lists.log import Log
+from fitmill.lists.roles import Columns
 from fitmill.lists.selection import BoosterFit, Fold, Plan, Recipe, Trial
 from fitmill.lists.settings import ListBaseline, ListSettings, ListSplit
 from fitmill.lists.splitting import Split, split_log
@@ -24,7 +25,7 @@ from fitmill.reading.delimited import Request
 from fitmill.reports.summary import describe_refit
 from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.steps import Source, Step
-from fitmill.tasks.shared import Ingested, Report, ingest_file
+from fitmill.tasks.shared import Ingested, Report, ingest_file, ingest_files, list_partitions
 
 
 @dataclass(frozen=True)
@@ -54,19 +55,19 @@ def ingest(*, source: Source, data: FileSettings, known: Collection[str]) -> Ing
 
 
 def ingest_each(sources: Sequence[Source], settings: EventsSettings, label: str = "") -> list[Step[Ingested]]:
-    known, data = sorted(known_names(settings)), settings.data.for_reader()
-    return [
-        ingest.labelled(source.path.name if len(sources) > 1 else label)(
-            source=source, data=data, known=known
-        )
-        for source in sources
-    ]
+    return ingest_files(
+        ingest, sources, label, data=settings.data.for_reader(), known=sorted(known_names(settings))
+    )
 
 
 @step("clean")
-def clean(*, raws: list[Step[Ingested]], items: Source | None, data: EventsData) -> Cleaned:
+def clean(
+    *, raws: list[Step[Ingested]], items: Source | None, data: EventsData, is_test: bool = False
+) -> Cleaned:
     """Weigh the events, and drop returns and rows without a user."""
-    cleaned = cleaning.clean((raw.result.partitions.loaders[0]() for raw in raws), data)
+    cleaned = cleaning.clean((load() for load in list_partitions(raws)), data)
+    if not is_test:
+        cleaning.require_trainable(cleaned, data)
     log, catalogue = cleaned.log, Catalogue(cleaned.titles)
     if items:
         catalogue = catalogue.updated(items.path, log.item_ids)
@@ -76,7 +77,7 @@ def clean(*, raws: list[Step[Ingested]], items: Source | None, data: EventsData)
 
 def read_test(source: Source, settings: EventsSettings) -> Step[Cleaned]:
     return clean.labelled("test")(
-        raws=ingest_each([source], settings, "test"), items=None, data=settings.data
+        raws=ingest_each([source], settings, "test"), items=None, data=settings.data, is_test=True
     )
 
 

@@ -40,10 +40,11 @@ from fitmill.loans.settings import (
 )
 from fitmill.orchestration.step import run_each, step, step_folder
 from fitmill.reading.delimited import Request
+from fitmill.reading.sources import DataFile
 from fitmill.reports.summary import describe_refit
 from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.steps import Source, Step
-from fitmill.tasks.shared import Ingested, Report, ingest_file, list_partitions
+from fitmill.tasks.shared import Ingested, Report, ingest_file, ingest_files, list_partitions
 
 
 @dataclass(frozen=True)
@@ -83,16 +84,15 @@ def ingest(
 
 
 def ingest_each(sources: list[Source], settings: LoansSettings, name: str = "") -> list[Step[Ingested]]:
-    return [
-        ingest.labelled(source.path.name if len(sources) > 1 else name)(
-            source=source,
-            data=settings.data.for_reader(),
-            label=settings.label,
-            columns=settings.columns,
-            partition_bytes=settings.run.partition_bytes,
-        )
-        for source in sources
-    ]
+    return ingest_files(
+        ingest,
+        sources,
+        name,
+        data=settings.data.for_reader(),
+        label=settings.label,
+        columns=settings.columns,
+        partition_bytes=settings.run.partition_bytes,
+    )
 
 
 def _map_on_cluster(work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
@@ -273,7 +273,7 @@ def present(*, refitted: Step[Shipped], scale: Scale, wording: Source | None) ->
 
 
 def present_as_set(refitted: Step[Shipped], score: ScoreSettings, root: Path) -> Step[Shipped]:
-    wording = Source.of(root / score.wording) if score.wording else None
+    wording = Source.of(DataFile.of(root / score.wording)) if score.wording else None
     return present(refitted=refitted, scale=Scale().updated(score), wording=wording)
 
 

@@ -1,7 +1,7 @@
 """The steps of the ratings flow, in its order."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -22,7 +22,6 @@ from fitmill.ratings import selection as selecting
 from fitmill.ratings.data import Ratings, Scale
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.ranking import Ranking, choose_ranking
-from fitmill.ratings.scale import refuse_constant
 from fitmill.ratings.settings import (
     Baseline,
     DataSettings,
@@ -39,7 +38,7 @@ from fitmill.reports.summary import describe_refit
 from fitmill.storage.models import Evaluated, Model, Provenance, Shipped, Twin
 from fitmill.storage.results import Batches
 from fitmill.storage.steps import Source, Step
-from fitmill.tasks.shared import Ingested, Report, ingest_file
+from fitmill.tasks.shared import Ingested, Report, ingest_file, ingest_files, list_partitions
 
 SIDE_BY_SIDE_RATINGS = 3_000_000
 """Above this, one fit keeps every core busy, and a second would only double the memory."""
@@ -72,20 +71,27 @@ def ingest(*, source: Source, data: FileSettings) -> Ingested:
     return ingest_file(source, data, Request(names.KNOWN))
 
 
+def ingest_each(sources: Sequence[Source], data: DataSettings, label: str = "") -> list[Step[Ingested]]:
+    return ingest_files(ingest, sources, label, data=data.for_reader())
+
+
 @step("clean")
-def clean(*, raw: Step[Ingested], items: Source | None, data: DataSettings, is_test: bool = False) -> Cleaned:
+def clean(
+    *, raws: list[Step[Ingested]], items: Source | None, data: DataSettings, is_test: bool = False
+) -> Cleaned:
     """Melt a wide sheet, and keep one rating per user and item."""
-    ratings, audit, titles, _ = cleaning.clean(raw.result.partitions.loaders[0](), data)
+    ratings, audit, titles, _ = cleaned = cleaning.clean((load() for load in list_partitions(raws)), data)
     if not is_test:
-        refuse_constant(ratings, data)
+        cleaning.require_trainable(cleaned, data)
     sizes = {"users": len(ratings.user_ids), "items": len(ratings.item_ids)}
     catalogue = Catalogue(titles).updated(items.path, ratings.item_ids) if items else Catalogue(titles)
     return Cleaned(ratings, ratings.times, catalogue, audit, sizes)
 
 
 def read_test(source: Source, data: DataSettings) -> Step[Cleaned]:
-    raw = ingest.labelled("test")(source=source, data=data.for_reader())
-    return clean.labelled("test")(raw=raw, items=None, data=data, is_test=True)
+    return clean.labelled("test")(
+        raws=ingest_each([source], data, "test"), items=None, data=data, is_test=True
+    )
 
 
 @step("split")

@@ -15,7 +15,7 @@ from fitmill.reports.tables import headline, label
 from fitmill.storage.files import digest_value
 from fitmill.storage.models import Evaluated, Shipped
 from fitmill.storage.steps import Step, digest_sources
-from fitmill.tasks.shared import Report
+from fitmill.tasks.shared import Report, read_audit
 from fitmill.tracking import promotion, tags
 from fitmill.tracking.runs import as_markdown, name_baseline_metrics
 from fitmill.tracking.versions import Version, find_champion, list_versions
@@ -38,7 +38,7 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
     """Not a stored step, since its result lives in MLflow."""
     began = time.perf_counter()
     run = CURRENT_RUN.get()
-    audit: RowAudit = artifacts.cleaned.result.audit
+    audit = read_audit(artifacts.cleaned)
     selection, evaluation = artifacts.selection.read(), artifacts.evaluated.result.evaluation
     shipped, report = artifacts.shipped, artifacts.report.read()
     challenger = promotion.Challenger(
@@ -94,7 +94,7 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
 def _write_cover(run: Run, report: Report, evaluation: Evaluation, version: Version, verdict: str) -> Cover:
     facts = name_run(run.tracked.run_id, run.data, digest_sources(run.data))
     if run.test:
-        facts["Test file"] = f"{run.test.path.name}, with the digest {run.test.digest}"
+        facts["Test file"] = f"{run.test.name}, with the digest {run.test.digest}"
     facts |= {"Version": str(version), "Verdict": verdict, "Shipped model": report.shipped}
     settings = run.settings.model_dump(mode="json")
     return Cover(

@@ -5,6 +5,7 @@ from pathlib import Path
 from fitmill.core.pipelines import Pipeline
 from fitmill.orchestration.job import Filters, Job
 from fitmill.orchestration.retries import retrying
+from fitmill.reading.sources import is_pattern
 from fitmill.storage.batch import Batch, Output
 from fitmill.storage.output import check_destination, write_output
 from fitmill.storage.workspace import Workspace
@@ -29,11 +30,16 @@ def write_answers(
         items, only, exclude = (
             workspace.root / name if name else None for name in (job.items, filters.only, filters.exclude)
         )
-        check_destination(target, workspace.raw, [*paths, items, only, exclude])
+        files = job.data_files(workspace) if paths else []
+        check_destination(
+            target, workspace.raw, [*paths, *(file.path for file in files), items, only, exclude]
+        )
+        if len(paths) == 1 and is_pattern(paths[0]):  # The earlier matches were scored at earlier ticks.
+            files = [files[-1]._replace(may_be_empty=False)]
         version = resolve(workspace, pipeline.name, settings.name, reference)
         output: Output = pipeline.actions[action].function.load()(
             load_version(workspace, version),
-            Batch(settings, paths, n, items, filters.where, only, exclude, workspace.root),
+            Batch(settings, files, n, items, filters.where, only, exclude, workspace.root),
         )
         return [*output.notes, f"{version} wrote {write_output(target, output.tables):,} rows to {target}."]
 

@@ -1,21 +1,26 @@
 """What tests share: the command as a user runs it, and small ways into the logic."""
 
 import contextlib
+import io
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
+import pytest
 
+from fitmill import cli
 from fitmill.core.errors import InputError
 from fitmill.core.settings import FileSettings
 from fitmill.events.cleaning import clean as clean_events
@@ -208,7 +213,16 @@ def is_up(url):
 
 def read_ratings(path, **options):
     settings = DataSettings.parse(options)
-    return clean(read_raw_table(path, settings, names.KNOWN), settings)
+    return clean([read_raw_table(path, settings, names.KNOWN)], settings)
+
+
+def check(folder, pipeline, *arguments):
+    """What `check --json` prints in this process, or else its refusal."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.chdir(folder), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = cli.run([pipeline, "check", *map(str, arguments), "--json"])
+    assert status in (0, 2), err.getvalue()
+    return err.getvalue() if status else json.loads(out.getvalue())
 
 
 def as_raw(frame):
@@ -223,7 +237,7 @@ def make_trial(algorithm, iterations, *, early_stopping=0, seed=0, **settings):
 
 
 def as_ratings(frame):
-    return clean(as_raw(frame), DataSettings(missing=[])).ratings
+    return clean([as_raw(frame)], DataSettings(missing=[])).ratings
 
 
 def triples(ratings):
@@ -270,6 +284,41 @@ def background(command, health=None, env=None, cwd=None):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+@contextlib.contextmanager
+def postgres(*databases, password="planted-secret"):
+    """A real server with these databases: its `USER:PASSWORD@HOST:PORT`."""
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not initdb:
+        pytest.skip("PostgreSQL is not installed")
+    user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"] * (os.geteuid() == 0)
+    tools, port = Path(initdb).resolve().parent, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, "nobody")
+        (Path(folder) / "password").write_text(password)
+        start = [
+            *user,
+            initdb,
+            "-U",
+            "team",
+            "-E",
+            "UTF8",
+            "-A",
+            "password",
+            "--pwfile=password",
+            "-N",
+            "data",
+        ]
+        subprocess.run(start, check=True, cwd=folder, capture_output=True)
+        serve = [*user, tools / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
+        with background(serve, cwd=folder):
+            for name in databases:
+                create = [tools / "createdb", "-h", "127.0.0.1", "-p", str(port), "-U", "team", name]
+                run = partial(subprocess.run, create, capture_output=True, env={"PGPASSWORD": password})
+                wait_for(lambda run=run: not run().returncode)
+            yield f"team:{password}@127.0.0.1:{port}"
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from fitmill.cli import judging
 from fitmill.cli.lists import USUAL, Everyone, Listing, Users
 from fitmill.cli.options import DEFAULTS, AsJson, Configured, Items, Model, Test
 from fitmill.core.errors import InputError
+from fitmill.reading.sources import list_files
 
 app = App(name="events", help="Recommend items from a log of views, plays or purchases.")
 
@@ -17,23 +18,20 @@ app = App(name="events", help="Recommend items from a log of views, plays or pur
 def check(*logs: Path, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
     """Show how a log is read, and what is dropped. Starts no service."""
     from fitmill.cli.results import show_check
-    from fitmill.events.cleaning import clean
+    from fitmill.events.cleaning import clean, require_trainable
     from fitmill.events.columns import known_names
     from fitmill.events.pipeline import PIPELINE
-    from fitmill.reading.files import read_raw_table
+    from fitmill.reading.files import read_raw_tables
 
-    if not logs:
-        raise InputError("Name at least one log.")
-    settings = options.settings(PIPELINE)
-    cleaned = clean(
-        (read_raw_table(path, settings.data, known_names(settings)) for path in logs), settings.data
-    )
+    settings, files = options.settings(PIPELINE), list_files(logs)
+    cleaned = clean(read_raw_tables(files, settings.data, known_names(settings)), settings.data)
+    require_trainable(cleaned, settings.data)
     facts = {
         "users": len(cleaned.log.user_ids),
         "items": len(cleaned.log.item_ids),
         "columns": cleaned.columns,
     }
-    show_check(options.open(), logs[0], cleaned.audit, facts, as_json)
+    show_check(options.open(), files, cleaned.audit, facts, as_json)
 
 
 @app.command

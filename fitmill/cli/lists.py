@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from fitmill.cli.options import AsJson, Configured, Filters, Flag, Items, Length, Model, Out
 from fitmill.core.lazy import Lazy
+from fitmill.reading.sources import DataFile
 
 Users = Annotated[
     list[str] | None,
@@ -36,7 +37,13 @@ class Listing(Filters):
         inputs = file, self.items, self.only, self.exclude
         model, version, settings = open_model(find_pipeline(pipeline), options, self.model, self.out, *inputs)
         batch = Batch(
-            settings, [file] if file else [], self.n, self.items, self.where, self.only, self.exclude
+            settings,
+            [DataFile.of(file)] if file else [],
+            self.n,
+            self.items,
+            self.where,
+            self.only,
+            self.exclude,
         )
         deliver(Lazy(make).load()(model, batch, *arguments), version, self.out, self.as_json)
 

@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 from fitmill.cli import judging
 from fitmill.cli.options import DEFAULTS, AsJson, Configured, Flag, Model, Out, Test, print_json
 from fitmill.core.display import records
+from fitmill.reading.sources import list_files
 
 app = App(name="loans", help="Predict which loans default.")
 AsOf = Annotated[
@@ -28,7 +29,7 @@ def _import_xgboost_alone() -> None:
 
 
 @app.command
-def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
+def check(*data: Path, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
     """Account for every row, and show which columns are used and why. Starts no service."""
     import numpy as np
 
@@ -37,14 +38,12 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
     from fitmill.loans.data import cleaning, columns
     from fitmill.loans.data.leakage import check_for_leakage
     from fitmill.loans.pipeline import PIPELINE
-    from fitmill.reading.files import read_raw_table
+    from fitmill.reading.files import read_raw_tables
     from fitmill.reports.terminal import print_table
 
-    settings = options.settings(PIPELINE)
+    settings, files = options.settings(PIPELINE), list_files(data)
     choose = partial(columns.worth_reading, label=settings.label, settings=settings.columns)
-    tables = [
-        read_raw_table(path, settings.data, columns.header_names(settings.label), choose) for path in data
-    ]
+    tables = read_raw_tables(files, settings.data, columns.header_names(settings.label), choose)
     cleaned = cleaning.clean_tables(tables, settings.cleaning())
     loans, audit, table = cleaned.loans, cleaned.audit, cleaned.columns
     try:
@@ -56,7 +55,7 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
     if target.task == "binary" and len(loans):
         rate = np.average(loans.labels.astype(float), weights=loans.weights)
         facts = {"bad": int(loans.labels.sum()), "bad_rate": float(rate)}
-    show_check(options.open(), data[0], audit, facts | {"columns": records(table)}, as_json)
+    show_check(options.open(), files, audit, facts | {"columns": records(table)}, as_json)
     if not as_json:
         grouped = table.groupby(["used", "why"], sort=False)["column"].agg(", ".join).reset_index()
         print_table(
@@ -66,9 +65,7 @@ def check(data: list[Path], /, *, as_json: AsJson = False, options: Configured =
 
 
 @app.command
-def train(
-    data: list[Path], /, *, test: Test = None, as_json: AsJson = False, options: Configured = DEFAULTS
-) -> None:
+def train(*data: Path, test: Test = None, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
     """Train a blend or a grid of XGBoost models, validate the winner and register it."""
     from fitmill.cli import training
     from fitmill.loans.pipeline import PIPELINE
@@ -101,9 +98,7 @@ def backtest(
 
 @app.command
 def score(
-    data: Path,
-    /,
-    *,
+    *data: Path,
     out: Out = None,
     cutoff: Annotated[float | None, Parameter(help="Add a decision: approve up to this probability.")] = None,
     as_of: AsOf = None,
@@ -124,15 +119,16 @@ def score(
     options = options.with_settings(
         "score", cutoff=cutoff, as_of=as_of, wording=wording and str(wording.absolute())
     )
-    opened, version, settings = open_model(PIPELINE, options, model, out, data, wording)
-    deliver(batch.score(opened, Batch(settings, [data], root=options.open().root)), version, out, as_json)
+    files = list_files(data)
+    opened, version, settings = open_model(
+        PIPELINE, options, model, out, *data, *(file.path for file in files), wording
+    )
+    deliver(batch.score(opened, Batch(settings, files, root=options.open().root)), version, out, as_json)
 
 
 @app.command
 def monitor(
-    data: Path,
-    /,
-    *,
+    *data: Path,
     as_of: AsOf = None,
     model: Model = None,
     as_json: AsJson = False,
@@ -148,7 +144,7 @@ def monitor(
     from fitmill.storage.batch import Batch
 
     opened, version, settings = open_model(PIPELINE, options.with_settings("score", as_of=as_of), model, None)
-    drift = batch.monitor(opened, Batch(settings, [data]))
+    drift = batch.monitor(opened, Batch(settings, list_files(data)))
     if as_json:
         print_json(
             drift._asdict()

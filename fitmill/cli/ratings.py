@@ -9,37 +9,35 @@ from fitmill.cli import judging
 from fitmill.cli.lists import USUAL, Everyone, Listing, Users
 from fitmill.cli.options import DEFAULTS, AsJson, Configured, Items, Model, Out, Test
 from fitmill.core.errors import InputError
+from fitmill.reading.sources import list_files
 
 app = App(name="ratings", help="Predict ratings and recommend items.")
 
 
 @app.command
-def check(data: Path, /, *, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
-    """Show how a file is read, and what is dropped. Starts no service."""
+def check(*data: Path, as_json: AsJson = False, options: Configured = DEFAULTS) -> None:
+    """Show how the data is read, and what is dropped. Starts no service."""
     from fitmill.cli.results import show_check
     from fitmill.ratings import names
-    from fitmill.ratings.cleaning import clean
+    from fitmill.ratings.cleaning import clean, require_trainable
     from fitmill.ratings.pipeline import PIPELINE
-    from fitmill.ratings.scale import refuse_constant
-    from fitmill.reading.files import read_raw_table
+    from fitmill.reading.files import read_raw_tables
 
-    settings = options.settings(PIPELINE)
-    ratings, audit, *_ = clean(read_raw_table(data, settings.data, names.KNOWN), settings.data)
-    refuse_constant(ratings, settings.data)
-    users, items = len(ratings.user_ids), len(ratings.item_ids)
-    low, high = ratings.scale
-    audit.notes.append(
-        f"{users:,} users, {items:,} items; ratings from {low:g} to {high:g}, with mean {ratings.mean:.3f}."
-    )
-    facts = {"users": users, "items": items, "scale": [low, high], "mean": round(ratings.mean, 6)}
-    show_check(options.open(), data, audit, facts, as_json)
+    settings, files = options.settings(PIPELINE).data, list_files(data)
+    ratings, audit, *_ = cleaned = clean(read_raw_tables(files, settings, names.KNOWN), settings)
+    require_trainable(cleaned, settings)
+    facts = {
+        "users": len(ratings.user_ids),
+        "items": len(ratings.item_ids),
+        "scale": list(ratings.scale),
+        "mean": round(ratings.mean, 6),
+    }
+    show_check(options.open(), files, audit, facts, as_json)
 
 
 @app.command
 def train(
-    data: Path,
-    /,
-    *,
+    *data: Path,
     test: Test = None,
     items: Items = None,
     as_json: AsJson = False,
@@ -49,7 +47,7 @@ def train(
     from fitmill.cli import training
     from fitmill.ratings.pipeline import PIPELINE
 
-    training.train(PIPELINE, [data], test, items, options, as_json)
+    training.train(PIPELINE, data, test, items, options, as_json)
 
 
 @app.command
@@ -62,23 +60,19 @@ def evaluate(
 
 @app.command
 def backtest(
-    data: Path,
-    /,
-    *,
+    *data: Path,
     periods: judging.Periods = 4,
     days: judging.Days = None,
     as_json: AsJson = False,
     options: Configured = DEFAULTS,
 ) -> None:
     """Train at several past dates, and judge each model on the period after. Registers nothing."""
-    judging.backtest("ratings", [data], options, as_json, periods=periods, length=days)
+    judging.backtest("ratings", data, options, as_json, periods=periods, length=days)
 
 
 @app.command
 def predict(
-    pairs: Path,
-    /,
-    *,
+    *pairs: Path,
     out: Out = None,
     model: Model = None,
     as_json: AsJson = False,
@@ -90,8 +84,11 @@ def predict(
     from fitmill.ratings.pipeline import PIPELINE
     from fitmill.storage.batch import Batch
 
-    opened, version, settings = open_model(PIPELINE, options, model, out, pairs)
-    deliver(batch.predict(opened, Batch(settings, [pairs])), version, out, as_json)
+    files = list_files(pairs)
+    opened, version, settings = open_model(
+        PIPELINE, options, model, out, *pairs, *(file.path for file in files)
+    )
+    deliver(batch.predict(opened, Batch(settings, files)), version, out, as_json)
 
 
 @app.command

@@ -1,5 +1,6 @@
 """How the commands that start no service hand over what they found."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from fitmill.cli.options import Configured, print_json
 from fitmill.core.audit import RowAudit
 from fitmill.core.display import records
 from fitmill.core.pipelines import Pipeline
+from fitmill.reading.sources import DataFile
 from fitmill.reports.progress import say
 from fitmill.reports.terminal import print_line, print_table
 from fitmill.storage.batch import Output
@@ -18,12 +20,13 @@ from fitmill.tracking.versions import Version, load_version, resolve
 
 
 def show_check(
-    workspace: Workspace, source: Path, audit: RowAudit, facts: dict[str, Any], as_json: bool
+    workspace: Workspace, files: Sequence[DataFile], audit: RowAudit, facts: dict[str, Any], as_json: bool
 ) -> None:
     """The audit of a file's rows. Those that could not be read go to a file."""
+    audit.count_files([file.name for file in files])
     notes, rejected = list(audit.notes), None
     if audit.rejected:
-        rejected = workspace.outputs / f"{source.name}.rejected.csv"
+        rejected = workspace.outputs / f"{files[0].path.name}.rejected.csv"
         write_rejected(rejected, audit)
         notes.append(f"The rows that could not be read are in {rejected}, with their lines and reasons.")
     if as_json:

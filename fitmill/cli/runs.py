@@ -82,7 +82,9 @@ def rerun(
         pipeline = find_pipeline(run_tags[tags.PIPELINE])
         forced_steps(pipeline, force_from)
         # A finished run is a record, so repeating it makes a new one.
-        again = None if found.info.status == "FINISHED" else UUID(run_tags[tags.FLOW_RUN])
+        again: UUID | None = UUID(run_tags[tags.FLOW_RUN])
+        if found.info.status == "FINISHED":
+            job, again = job.model_copy(update={"repeats": job.repeats or again}), None
         show = show_backtest if job.backtest else show_run
         show(launch(workspace, pipeline, job, again), as_json)
 

@@ -101,7 +101,7 @@ def add(
 
 
 def _describe_filters(workspace: "Workspace", filters: Filters) -> dict[str, Any]:
-    from fitmill.reading.unpacking import require_file
+    from fitmill.reading.sources import require_file
 
     described: dict[str, Any] = {"where": filters.where}
     for name, path in (("only", filters.only), ("exclude", filters.exclude)):
@@ -115,8 +115,6 @@ def _check_arguments(pipeline: "Pipeline", action: str, files: int, out: Path | 
     if action == "train":
         if out:
             raise InputError("--out is for scoring, not for training.")
-        if files == 1 or (files and pipeline.several_files):
-            return
     elif action not in pipeline.actions:
         raise InputError(
             f"{pipeline.name} has no action {action}; it has {', '.join(['train', *pipeline.actions])}."
@@ -124,8 +122,10 @@ def _check_arguments(pipeline: "Pipeline", action: str, files: int, out: Path | 
     elif not out:
         raise InputError(f"{pipeline.name} {action} needs --out FILE.")
     takes_file = action == "train" or pipeline.actions[action].takes_file
-    if files != takes_file:
-        raise InputError(f"{pipeline.name} {action} takes {'one' if takes_file else 'no'} data file.")
+    if bool(files) != takes_file:
+        raise InputError(
+            f"{pipeline.name} {action} takes {'at least one' if takes_file else 'no'} data file."
+        )
 
 
 def schedules_table(workspace: "Workspace") -> "pd.DataFrame":

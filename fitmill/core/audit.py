@@ -1,8 +1,9 @@
 """The audit of a file's rows: each is kept, or dropped for a counted reason."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
 
 MALFORMED = "not one whole row of the table"
+MOST_NOTES = 30
 
 
 class Rejection(NamedTuple):
@@ -29,6 +31,8 @@ class RowAudit:
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list, repr=False)
+    files: dict[str, dict[str, int]] = field(default_factory=dict, repr=False)
+    """The rows `read` and `kept` of each file."""
 
     @property
     def kept(self) -> int:
@@ -45,7 +49,17 @@ class RowAudit:
         self.dropped = dict(Counter(self.dropped) + Counter(other.dropped))
 
     def rows(self) -> dict[str, Any]:
-        return {"read": self.read, "kept": self.kept, "dropped": self.dropped}
+        rows = {"read": self.read, "kept": self.kept, "dropped": self.dropped}
+        return rows | {"files": self.files} if len(self.files) > 1 else rows
+
+    def count_files(self, names: Sequence[str]) -> None:
+        """Of several files, say what each gave. One that has not been counted had no rows."""
+        self.files = {name: self.files.get(name, {"read": 0, "kept": 0}) for name in names}
+        if len(names) > 1:
+            counts = (f"{name} {rows['kept']:,} of {rows['read']:,}" for name, rows in self.files.items())
+            self.notes.append(f"Rows kept from {len(names):,} files: {name_some(counts, 12)}.")
+            if empty := [name for name, rows in self.files.items() if not rows["kept"]]:
+                self.notes.append(f"No row was kept from {name_some(empty)}.")
 
     def __str__(self) -> str:
         return f"{self.kept:,} of {self.read:,} rows kept{self.mention_dropped()}"
@@ -63,6 +77,38 @@ class RowAudit:
     def mention_dropped(self) -> str:
         """To follow a count of kept rows."""
         return f" (dropped: {self.explain_dropped()})" if self.dropped else ""
+
+
+def by_file[Part](parts: Iterable[tuple[str, Part]]) -> dict[str, Part]:
+    """Each under its file's name. A name that comes again is numbered."""
+    named: dict[str, Part] = {}
+    for name, part in parts:
+        named[f"{name} ({len(named) + 1})" if name in named else name] = part
+    return named
+
+
+def join_audits(audits: Mapping[str, RowAudit]) -> RowAudit:
+    """Of several files, by their names."""
+    whole = RowAudit()
+    for name, audit in audits.items():
+        whole.add(replace(audit, notes=[]))
+        whole.files[name] = {"read": audit.read, "kept": audit.kept}
+    whole.notes = join_notes({name: audit.notes for name, audit in audits.items()})
+    return whole
+
+
+def join_notes(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each note once, after the files that it is about."""
+    if len(notes) == 1:
+        return list(*notes.values())
+    about = defaultdict(list)
+    for name, own in notes.items():
+        for note in own:
+            about[note.removeprefix(f"{name}: ").replace(name, "The file")].append(name)
+    return [
+        f"{'Each file' if len(names) == len(notes) else name_some(names, 3)}: {note}"
+        for note, names in itertools.islice(about.items(), MOST_NOTES)
+    ] + [f"There are {len(about) - MOST_NOTES:,} more notes on single files."] * (len(about) > MOST_NOTES)
 
 
 class RowFilter:

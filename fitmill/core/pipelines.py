@@ -42,7 +42,6 @@ class Pipeline(Generic[AnySettings]):
     """From the settings to the normalized names that give a column a role."""
     libraries: tuple[str, ...]
     """What a served model needs besides those that every model does."""
-    several_files: bool = False
     takes_items: bool = False
     takes_sparse: bool = False
 

@@ -58,10 +58,11 @@ def without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
-def factorize_text(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
+def factorize_text(column: pa.ChunkedArray, *, keeps_point: bool = False) -> tuple[np.ndarray, pd.Index]:
     """Each cell's position among the column's distinct texts (-1 for a blank), and those texts.
 
-    The number 196 is the text `196`; `007`, `7` and `NA` are three texts.
+    The number 196 is the text `196`; `007`, `7` and `NA` are three texts. A column in which all end in
+    `.0` loses that, unless it `keeps_point`.
     """
     if column.null_count == len(column):
         return np.full(len(column), -1, np.int32), pd.Index([], dtype="str")
@@ -69,7 +70,7 @@ def factorize_text(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
     if pa.types.is_dictionary(column.type):  # Some rows of a categorical keep the categories of all.
         used = coded.indices.dictionary_encode()
         coded = pa.DictionaryArray.from_arrays(used.indices, coded.dictionary.take(used.dictionary))
-    texts = _tidy(coded.dictionary).dictionary_encode()
+    texts = _tidy(coded.dictionary, keeps_point).dictionary_encode()
     codes = _positions(coded)
     if len(texts.dictionary) < len(texts):
         codes = np.append(_positions(texts), np.int32(-1))[codes]
@@ -122,7 +123,7 @@ def _positions(coded: pa.DictionaryArray) -> np.ndarray:
     return np.asarray(indices.fill_null(-1) if indices.null_count else indices)
 
 
-def _tidy(values: pa.Array) -> pa.Array:
+def _tidy(values: pa.Array, keeps_point: bool = False) -> pa.Array:
     """Without what saving a file adds: padding, split accents, and `.0` on a column of whole numbers."""
     if pa.types.is_integer(values.type):
         return values.cast(pa.string())
@@ -135,6 +136,6 @@ def _tidy(values: pa.Array) -> pa.Array:
         texts = pa.array(
             [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string()
         )
-    if pc.all(pc.ends_with(texts, ".0")).as_py():
+    if not keeps_point and pc.all(pc.ends_with(texts, ".0")).as_py():
         texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
     return pc.if_else(pc.equal(texts, ""), None, texts)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from fitmill.core.spelling import FILE_ONLY, RUN_ONLY, Spelling, checking_keywords, refuse_unused
-from fitmill.events.cleaning import clean
+from fitmill.events.cleaning import clean, require_trainable
 from fitmill.events.columns import known_names
 from fitmill.events.model import EventsModel
 from fitmill.events.settings import EventsSettings
@@ -68,6 +68,7 @@ def fit(
         refuse_unused(given, FILE_ONLY, "the table is not read from a file")
         parsed = EventsSettings.parse(given)
         cleaned = clean([read_frame(frame, parsed.data, known_names(parsed))], parsed.data)
+        require_trainable(cleaned, parsed.data)
         log, catalogue = cleaned.log, Catalogue(cleaned.titles)
         if items is not None:
             catalogue = catalogue.updated(items, log.item_ids)

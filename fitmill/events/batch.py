@@ -12,7 +12,7 @@ def recommend_new_users(model: EventsModel, batch: Batch[EventsSettings]) -> Out
     model, options, notes = prepare(model, batch)
     settings = batch.settings.data
     raw = read_item_table(
-        batch.files[-1], settings, known_names(batch.settings), model.fitted.history.item_ids
+        batch.files[-1].path, settings, known_names(batch.settings), model.fitted.history.item_ids
     )
     table, unknown = model.recommend_from(raw, settings, **options)
     return Output([table], notes + note_unknown(unknown))

@@ -7,18 +7,23 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fitmill.core.audit import RowAudit, RowFilter, show_rows
+from fitmill.core.audit import RowAudit, RowFilter, by_file, join_audits, show_rows
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_ids, factorize_text, normalize_name, to_text
-from fitmill.events.columns import Columns, find_columns
+from fitmill.events.columns import find_columns
 from fitmill.events.settings import EventsData
+from fitmill.lists.catalogue import join_titles
+from fitmill.lists.ids import LOST_DIGITS, find_rounded
 from fitmill.lists.log import Log, join_logs
 from fitmill.lists.periods import describe_time, read_times
+from fitmill.lists.plausibility import require_plausible
+from fitmill.lists.roles import Columns
 
 LARGEST_WEIGHT = 1e30
 _UNDOING = re.compile(r"^(return(ed|s)?$|refund|cancel|remove|dislike|unlike|unfollow|unsubscribe)")
 NEW_USER = "new"
+UNWEIGHED = "a kind of event that weighs 0"
 
 
 @dataclass(frozen=True)
@@ -32,39 +37,35 @@ class CleanEvents:
 
 def clean(raws: Iterable[RawTable], settings: EventsData) -> CleanEvents:
     """Several tables are one log, though each may have its own names for the columns."""
-    parts, sources = [], {}
-    for raw in raws:
-        parts.append(read_events(raw, find_columns(raw, settings), settings))
-        sources["time" in parts[-1].columns] = raw.source
-    if len(sources) > 1:
-        raise InputError(
-            f"{sources[True]} has times, and {sources[False]} has none. "
-            'Name them with data.time, or add --set data.time="".'
-        )
-    audit = RowAudit()
-    for part in parts:
-        audit.add(part.audit)
+    files = by_file((raw.source, read_events(raw, find_columns(raw, settings), settings)) for raw in raws)
+    parts, audit = list(files.values()), join_audits({name: part.audit for name, part in files.items()})
     if not audit.kept:
-        raise InputError(f"{name_some(sources.values())} holds no events{audit.mention_dropped()}.")
-    log = join_logs([part.log for part in parts])
+        raise InputError(f"{name_some(files)} holds no events{audit.mention_dropped()}.")
+    log = join_logs({name: part.log for name, part in files.items()})
     audit.notes.append(_describe(log))
-    titles = [part.titles for part in parts if part.titles is not None]
-    joined = pd.concat(titles).loc[lambda every: ~every.index.duplicated()] if titles else None
-    return CleanEvents(log, audit, joined, parts[0].columns)
+    return CleanEvents(log, audit, join_titles([part.titles for part in parts]), parts[0].columns)
+
+
+def require_trainable(cleaned: CleanEvents, settings: EventsData) -> None:
+    if not settings.confirmed:
+        require_plausible(cleaned.log, cleaned.audit, _name_roles(cleaned.columns), [UNWEIGHED])
+
+
+def _name_roles(columns: Columns) -> str:
+    return f"An event per row: {', '.join(f'{role} in column {name}' for role, name in columns.items())}."
 
 
 def read_events(raw: RawTable, columns: Columns, settings: EventsData) -> CleanEvents:
     """Without a column of users, all rows are those of one called `new`."""
     rows, show = RowFilter(raw, raw.lines, settings.max_rejected), show_rows(raw, list(columns.values()))
-    roles = ", ".join(f"{role} in column {name}" for role, name in columns.items())
     unused = [name for name in raw.names if name not in columns.values()]
-    rows.audit.notes.append(
-        f"An event per row: {roles}." + (f" Not used: {name_some(unused, 8)}." if unused else "")
-    )
+    rows.audit.notes.append(_name_roles(columns) + (f" Not used: {name_some(unused, 8)}." if unused else ""))
     items, item_ids = factorize_ids(raw.table[columns["item"]])
     users, user_ids = np.zeros(len(raw), np.int32), pd.Index([NEW_USER], dtype="str")
     if "user" in columns:
         users, user_ids = factorize_ids(raw.table[columns["user"]])
+        rows.reject(find_rounded(raw.table[columns["user"]], users, user_ids), LOST_DIGITS, show)
+    rows.reject(find_rounded(raw.table[columns["item"]], items, item_ids), LOST_DIGITS, show)
     rows.drop(users < 0, "no user")
     rows.drop(items < 0, "no item")
     weights, times = np.ones(len(raw)), None
@@ -115,7 +116,7 @@ def _weigh_kinds(raw: RawTable, column: str, given: Mapping[str, float], rows: R
     lowest = min((weight for weight in named.values() if weight), default=1)
     weights = np.array([named.get(key, 1) for key in keys] + [lowest], float)[codes]
     rows.drop(is_return[codes], "returns")
-    rows.drop(weights == 0, "a kind of event that weighs 0")
+    rows.drop(weights == 0, UNWEIGHED)
     return weights
 
 

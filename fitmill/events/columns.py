@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitmill.core.errors import InputError, name_some
+from fitmill.core.errors import InputError
 from fitmill.core.raw import RawTable
 from fitmill.core.text import normalize_name
 from fitmill.events.settings import EventsData, EventsSettings
-from fitmill.lists import names
+from fitmill.lists import names, roles
 from fitmill.lists.periods import are_dates, read_times
+from fitmill.lists.roles import Columns, Reading, list_free, spread_sample
 
-SAMPLE_ROWS = 2000
 MOST_KINDS = 30
 USUAL_NAMES = {
     "user": (*names.USER, *names.with_ids(("client", "account", "household", "subscriber", "session"))),
@@ -32,9 +32,6 @@ USUAL_NAMES = {
 KNOWN = frozenset((*names.KNOWN, *(name for usual in USUAL_NAMES.values() for name in usual)))
 _TIME_WORD = re.compile(r"date|time|day|week|period|when|(^|[\W_])(at|on|ts|dt|dat)$", re.IGNORECASE)
 
-Columns = dict[str, str]
-"""A column's name by its role."""
-
 
 def known_names(settings: EventsSettings) -> set[str]:
     named = (getattr(settings.data, role) for role in USUAL_NAMES)
@@ -43,18 +40,18 @@ def known_names(settings: EventsSettings) -> set[str]:
 
 def find_columns(raw: RawTable, settings: EventsData) -> Columns:
     """By the settings, then by the usual names, and then by the values. Stops where that leaves a doubt."""
-    found = find_named(raw, settings)
-    if not raw.has_header or (len(raw.names) == 2 and not found):
-        for role in ("user", "item"):
-            if role not in found and (rest := _unused(raw, found)):
-                found[role] = rest[0]
-    if not raw.has_header or {"user", "item"} & set(found):
-        add_by_values(raw, settings, found)
-    lacking = [role for role in ("user", "item") if role not in found]
-    if len(lacking) == 1 and len(rest := _unused(raw, found)) == 1:
-        found[lacking.pop()] = rest[0]
-    if lacking:
-        raise _ask(raw, lacking[0], raw.names)
+
+    def read(given: Columns) -> Reading:
+        asked = EventsData.parse(dict(settings) | given)
+        found = find_named(raw, asked)
+        if raw.has_header:  # Times are told first, so that an id may be the only column left.
+            timed = find_by_values(raw, asked, found)
+            ids = roles.find_ids(raw, timed.columns, {*names.SPOKEN_FOR, *KNOWN} - {"name", *names.ROW_ID})
+            return ids if ids.open_role or not timed.open_role else timed
+        ids = roles.find_ids(raw, found, ())
+        return ids if ids.open_role else find_by_values(raw, asked, ids.columns)
+
+    found = roles.settle(raw, read, _say_otherwise)
     if settings.weights and "event" not in found:
         raise InputError(
             f"data.weights weighs kinds of event, and {raw.source} has no column of them. Add --set "
@@ -63,46 +60,31 @@ def find_columns(raw: RawTable, settings: EventsData) -> Columns:
     return {role: found[role] for role in USUAL_NAMES if role in found}
 
 
+def _say_otherwise(role: str) -> str:
+    if role in ("user", "item"):
+        return "A table without a row for each event of a user and an item is not for this pipeline."
+    return f"If none does, add --set 'data.{role}=\"\"'."
+
+
 def find_named(raw: RawTable, settings: EventsData, earlier: Mapping[str, str] = {}) -> Columns:
-    """`earlier` are the columns of the log that a model was fitted on."""
-    found = {
-        role: raw.require(name, f"data.{role}") for role in USUAL_NAMES if (name := getattr(settings, role))
-    }
-    if len(set(found.values())) < len(found):
-        raise InputError(f"One column cannot have two roles, as it has in {found}.")
-    for role, usual in USUAL_NAMES.items():
-        if raw.has_header and getattr(settings, role) is None:
-            matches = (raw.find([name]) for name in (earlier.get(role, ""), *usual) if name)
-            if name := next((name for name in matches if name and name not in found.values()), None):
-                found[role] = name
-    return found
+    return roles.find_named(raw, settings, USUAL_NAMES, earlier)
 
 
-def add_by_values(raw: RawTable, settings: EventsData, found: Columns) -> None:
+def find_by_values(raw: RawTable, settings: EventsData, found: Columns) -> Reading:
     """Under a header only times are told by their values, since prices and countries look like the others."""
     tests: dict[str, Callable[[RawTable, str], bool]] = {"time": _holds_times}
     if not raw.has_header:
         tests |= {"event": _holds_kinds, "amount": _holds_amounts}
-    sample = raw.take(np.arange(0, len(raw), -(-len(raw) // SAMPLE_ROWS) or 1))
+    found = dict(found)
     for role, holds in tests.items():
         if role not in found and getattr(settings, role) is None:
-            fitting = [name for name in _unused(raw, found) if holds(sample, name)]
+            sample = spread_sample(raw)
+            fitting = [name for name in list_free(raw, found) if holds(sample, name)]
             if len(fitting) > 1:
-                raise _ask(raw, role, fitting)
+                return Reading(found, role, fitting)
             if fitting:
                 found[role] = fitting[0]
-
-
-def _unused(raw: RawTable, found: Columns) -> list[str]:
-    return [name for name in raw.names if name not in found.values()]
-
-
-def _ask(raw: RawTable, role: str, among: list[str]) -> InputError:
-    none = "" if role in ("user", "item") else f', or data.{role}="" for none'
-    return InputError(
-        f"{raw.source}: it is not clear which of the columns {name_some(among, 12)} holds the {role}. "
-        f"Add --set data.{role}=COLUMN, by name or by number{none}."
-    )
+    return Reading(found)
 
 
 def _holds_times(sample: RawTable, name: str) -> bool:

@@ -1,7 +1,6 @@
 """A finished model of events on later ones."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,14 +14,15 @@ from fitmill.events.settings import EventsData, EventsSettings
 from fitmill.lists.followup import follow_lists
 from fitmill.lists.log import Log
 from fitmill.lists.selection import Recipe
-from fitmill.reading.files import read_raw_table
+from fitmill.reading.files import read_raw_tables
+from fitmill.reading.sources import DataFile
 from fitmill.storage.models import Twin
 
 
 def follow_files(
-    model: EventsModel, twin: Twin, paths: Sequence[Path], settings: EventsSettings, promised: Metrics
+    model: EventsModel, twin: Twin, files: Sequence[DataFile], settings: EventsSettings, promised: Metrics
 ) -> FollowUp:
-    raws = [read_raw_table(path, settings.data, known_names(settings)) for path in paths]
+    raws = list(read_raw_tables(files, settings.data, known_names(settings)))
     return follow_up(model, raws, settings.data, promised)
 
 

@@ -12,12 +12,14 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.text import ArrowStream, as_column
 from fitmill.events.cleaning import read_events
-from fitmill.events.columns import KNOWN, Columns, add_by_values, find_named
+from fitmill.events.columns import KNOWN, find_columns, find_named
 from fitmill.events.settings import EventsData
 from fitmill.lists.catalogue import Catalogue
+from fitmill.lists.ids import respell
 from fitmill.lists.log import Log
 from fitmill.lists.model import ListModel
 from fitmill.lists.recommender import Recommender, make_lists
+from fitmill.lists.roles import Columns
 from fitmill.reading.frames import read_frame
 
 
@@ -90,6 +92,7 @@ class EventsModel(Recommender):
         settings = EventsData.parse(dict(settings) | {"weights": self.weights, "max_rejected": 0})
         columns = self._find_history_columns(raw, settings)
         log = read_events(raw, columns, settings).log
+        log = replace(log, item_ids=respell(log.item_ids, self._item_ids))
         if "user" in columns:  # Also those who have only returns.
             user_ids = pd.Index(raw.text(columns["user"]).dropna().unique())
         else:
@@ -121,8 +124,7 @@ class EventsModel(Recommender):
         if len(raw.names) == 1:
             return {"item": raw.names[0]}
         if not raw.has_header and not found:
-            found = {"user": raw.names[0], "item": raw.names[1]}
-            add_by_values(raw, settings, found)
+            found = find_columns(raw, settings)
         if "item" not in found:
             raise InputError(
                 f"{raw.source} needs a column of items, and has {name_some(raw.names, 12)}. Name one with "

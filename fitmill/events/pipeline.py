@@ -16,6 +16,5 @@ PIPELINE = Pipeline(
     actions={"recommend": Action(Lazy("fitmill.lists.batch:recommend"), takes_file=False, makes_lists=True)},
     known_columns=Lazy("fitmill.events.columns:known_names"),
     libraries=("xgboost", "numba", "scipy"),
-    several_files=True,
     takes_items=True,
 )

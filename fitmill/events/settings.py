@@ -24,6 +24,8 @@ class EventsData(FileSettings):
     weights: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
     """The weight of each kind of event, such as `{view = 1, purchase = 5}`. 0 leaves a kind out. Unset: 1 for
     each, but for returns, refunds and the like."""
+    confirmed: bool = False
+    """Train even where most rows are dropped, or only a handful of users or items is left."""
 
 
 class EventsModelSettings(ListSettings):

@@ -1,6 +1,7 @@
 """What is known of the items besides who had them: their titles, and columns to filter by."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from fitmill.core.raw import RawTable
 from fitmill.core.settings import FileSettings
 from fitmill.core.text import as_column, loosen, normalize_name, to_text
 from fitmill.lists import names
+from fitmill.lists.ids import respell
 from fitmill.reading.files import read_raw_table
 from fitmill.reading.frames import read_frame
 from fitmill.storage.tables import read_series, read_table, write_series, write_table
@@ -45,6 +47,7 @@ class Catalogue:
                 "Put their ids in its first column, or in one named item."
             )
         columns = pd.DataFrame({name: raw.text(name) for name in raw.names}).set_index(item)
+        columns.index = respell(columns.index, item_ids)
         columns = columns[columns.index.isin(item_ids) & ~columns.index.duplicated()]
         title = _find_title(raw, columns)
         return Catalogue(columns[title] if title else self.titles, columns)
@@ -90,6 +93,12 @@ class Catalogue:
         return cls(titles, table.set_index(table.columns[0]))
 
 
+def join_titles(files: Iterable[pd.Series | None]) -> pd.Series | None:
+    """An item keeps the first that it is given."""
+    titles = [each for each in files if each is not None]
+    return pd.concat(titles).loc[lambda every: ~every.index.duplicated()] if titles else None
+
+
 def _as_compared(texts: pd.Series) -> np.ndarray:
     """`Yes`, `TRUE`, `1` and `1.0` are one value."""
     loose = loosen(pd.Index(texts, dtype="str")).str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
@@ -100,7 +109,9 @@ def find_item_column(raw: RawTable, item_ids: pd.Index) -> str | None:
     """The first that holds a known id: of those with an item's usual name, or else the table's first."""
     usual = [name for name in (*names.ITEM, *names.ROW_ID) if raw.has_header]
     columns = dict.fromkeys([*filter(None, (raw.find([name]) for name in usual)), raw.names[0]])
-    return next((name for name in columns if raw.text(name).isin(item_ids).any()), None)
+    return next(
+        (name for name in columns if respell(pd.Index(raw.text(name)), item_ids).isin(item_ids).any()), None
+    )
 
 
 def _find_title(raw: RawTable, columns: pd.DataFrame) -> str | None:

@@ -11,9 +11,10 @@ import pandas as pd
 from fitmill.core.errors import EmptyTable, InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.settings import FileSettings
-from fitmill.core.text import as_column, normalize_name, to_text
+from fitmill.core.text import normalize_name
 from fitmill.lists import names
 from fitmill.lists.catalogue import Catalogue, find_item_column
+from fitmill.lists.ids import locate
 from fitmill.reading.files import read_raw_table
 
 
@@ -57,7 +58,7 @@ def _parse_conditions(where: Any) -> dict[str, list[Any]]:
 
 
 def _mark(ids: Any, item_ids: pd.Index) -> np.ndarray:
-    places = item_ids.get_indexer(to_text(as_column(list(ids) if isinstance(ids, set | frozenset) else ids)))
+    places = locate(list(ids) if isinstance(ids, set | frozenset) else ids, item_ids).positions
     is_marked = np.zeros(len(item_ids), bool)
     is_marked[places[places >= 0]] = True
     return is_marked
@@ -69,7 +70,9 @@ def read_item_ids(path: Path, item_ids: pd.Index) -> pd.Series:
         raw = read_item_table(path, FileSettings(), names.KNOWN, item_ids)
     except EmptyTable:
         return pd.Series([], dtype="str")
-    return raw.text(find_item_column(raw, item_ids) or raw.names[0]).dropna()
+    return pd.Series(
+        locate(raw.table[find_item_column(raw, item_ids) or raw.names[0]], item_ids).texts()
+    ).dropna()
 
 
 def read_item_table(

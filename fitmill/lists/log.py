@@ -1,6 +1,6 @@
 """Who did what when: outside ids, dense indices, values and times."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.csr import count_each
+from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.split import hash_texts, mix
 from fitmill.core.text import as_column, factorize_ids, relabel
@@ -101,16 +102,22 @@ class Log:
         return cls(read_ids(folder / "users.parquet"), read_ids(folder / "items.parquet"), **columns)
 
 
-def join_logs(logs: Sequence[Log]) -> Log:
-    """Logs that all have times, or that all have none."""
+def join_logs[AnyLog: Log](files: Mapping[str, AnyLog]) -> AnyLog:
+    """Those of several files, by their names."""
+    logs = list(files.values())
     if len(logs) == 1:
         return logs[0]
+    if len(timed := {log.times is not None: name for name, log in files.items()}) > 1:
+        raise InputError(
+            f"{timed[True]} has times, and {timed[False]} has none. "
+            'Name them with data.time, or add --set data.time="".'
+        )
     _, user_ids = factorize_ids(as_column(pd.concat(log.user_ids.to_series() for log in logs)))
     _, item_ids = factorize_ids(as_column(pd.concat(log.item_ids.to_series() for log in logs)))
     users, items = zip(*(log.indexed_by(user_ids, item_ids) for log in logs), strict=True)
     times = [log.times for log in logs if log.times is not None]
     values = np.concatenate([log.values for log in logs])
-    return Log(
+    return type(logs[0])(
         user_ids,
         item_ids,
         np.concatenate(users),

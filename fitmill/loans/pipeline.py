@@ -16,5 +16,4 @@ PIPELINE = Pipeline(
     actions={"score": Action(Lazy("fitmill.loans.batch:score"))},
     known_columns=Lazy("fitmill.loans.data.columns:known_columns"),
     libraries=("xgboost", "numba", "scipy"),
-    several_files=True,
 )

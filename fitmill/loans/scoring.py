@@ -1,12 +1,14 @@
 """A raw table through a model: its scores, and how far it has drifted."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fitmill.core.audit import RowFilter, show_rows
+from fitmill.core.audit import RowFilter, by_file, join_notes, show_rows
 from fitmill.core.errors import name_some
 from fitmill.core.raw import RawTable
 from fitmill.loans.boosting.reasons import find_reasons
@@ -151,12 +153,25 @@ class Drift(NamedTuple):
     notes: list[str]
 
 
-def monitor_table(
-    model: LoanModel, raw: RawTable, settings: LoanFileSettings, as_of: str | None = None
+def monitor_tables(
+    model: LoanModel, raws: Iterable[RawTable], settings: LoanFileSettings, as_of: str | None = None
 ) -> Drift:
-    card, applicants = model.card, prepare_applicants(model, raw, settings, as_of)
-    coded = applicants.coded[applicants.faults.isna()]
+    card, files = (
+        model.card,
+        by_file((raw.source, prepare_applicants(model, raw, settings, as_of)) for raw in raws),
+    )
+    coded = pd.concat(each.coded[each.faults.isna()] for each in files.values())
+    unseen = defaultdict[str, Counter[str]](Counter)
+    for each in files.values():
+        for name, counts in each.unseen.items():
+            unseen[name].update(counts)
     assert card.score_reference, "A finished model has a reference."
     score = card.score_reference.compare(as_score(model.predict_coded(coded)))
     features = compare_all(card.feature_reference, coded[[feature.name for feature in model.needed]])
-    return Drift(len(coded), *score, features, applicants.unseen, applicants.notes)
+    return Drift(
+        len(coded),
+        *score,
+        features,
+        dict(unseen),
+        join_notes({name: each.notes for name, each in files.items()}),
+    )

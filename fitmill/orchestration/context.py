@@ -25,9 +25,9 @@ class Run(Generic[AnySettings]):
     workspace: Workspace
     pipeline: Pipeline[AnySettings]
     settings: AnySettings
-    data: list[Source]
-    test: Source | None
-    items: Source | None
+    data: list[Source] = field(default_factory=list)
+    test: Source | None = None
+    items: Source | None = None
     plugins: Mapping[str, Plugin]
     """The user's own code that the settings name, by import path."""
     tracked: "TrackedRun"

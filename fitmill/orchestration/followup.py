@@ -15,8 +15,10 @@ from fitmill.core.metrics import Metrics
 from fitmill.core.pipelines import Pipeline
 from fitmill.core.settings import PipelineSettings, flatten, merge, nest, parse_value
 from fitmill.orchestration.publishing import publish_report
+from fitmill.reading.sources import DataFile
 from fitmill.reports import followup as report
 from fitmill.reports.page import Cover, name_run
+from fitmill.storage.queries import fetch_rows
 from fitmill.storage.steps import Source, digest_sources
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
@@ -91,13 +93,18 @@ class FollowUpRun:
 
 
 def evaluate_version(
-    workspace: Workspace, pipeline: Pipeline, version: Version, asked: PipelineSettings, paths: Sequence[Path]
+    workspace: Workspace,
+    pipeline: Pipeline,
+    version: Version,
+    asked: PipelineSettings,
+    files: Sequence[DataFile],
 ) -> FollowUpRun:
-    sources, trained = [Source.of(path) for path in paths], connect(workspace).get_run(version.run_id).data
+    files = [fetch_rows(workspace, file).file if file.is_query else file for file in files]
+    sources, trained = list(map(Source.of, files)), connect(workspace).get_run(version.run_id).data
     settings = _read_as_in_training(pipeline, trained.params, asked)
-    model, data = load_version(workspace, version), name_some((path.name for path in paths), 2)
+    model, data = load_version(workspace, version), name_some((file.name for file in files), 2)
     with load_twin(workspace, version) as twin:
-        found: FollowUp = pipeline.follow_up.load()(model, twin, paths, settings, trained.metrics)
+        found: FollowUp = pipeline.follow_up.load()(model, twin, files, settings, trained.metrics)
     found.require_rows(data)
     promised = {name: trained.metrics[name] for name in found.metrics if name in trained.metrics}
     summary, digest = report.headline(str(version), found), digest_sources(sources)

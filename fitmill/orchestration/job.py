@@ -1,14 +1,14 @@
 """What a flow is asked to do. It holds paths and settings, and never a secret."""
 
-import glob
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel
 
 from fitmill.core.pipelines import AnySettings, Pipeline
 from fitmill.core.settings import BacktestOptions, merge, nest
-from fitmill.reading.unpacking import require_file
+from fitmill.reading.sources import DataFile, list_files, require_file
 from fitmill.storage.configuration import read_config
 from fitmill.storage.workspace import Workspace
 
@@ -25,6 +25,8 @@ class Job(BaseModel):
     """Settings that override the conf file's: by dotted key, such as `model.factors`, or nested."""
     force_from: str | None = None
     """A step that runs again, with all after it, even if nothing has changed."""
+    repeats: UUID | None = None
+    """A flow run whose queries' rows this one takes, if they are still kept."""
     backtest: BacktestOptions | None = None
     """Only for a backtest's flow."""
 
@@ -36,13 +38,11 @@ class Job(BaseModel):
         return pipeline.settings.parse(merge(stored, nest(self.settings)))
 
     def data_paths(self, workspace: Workspace) -> list[Path]:
-        """A pattern such as `monthly/*.csv` stands for the files that match it now."""
-        paths = []
-        for name in self.data:
-            literal = (workspace.root / name).exists()
-            matches = [] if literal else sorted(glob.glob(name, root_dir=workspace.root))  # noqa: PTH207
-            paths += [workspace.root / match for match in matches or [name]]
-        return paths
+        return [workspace.root / name for name in self.data]
+
+    def data_files(self, workspace: Workspace) -> list[DataFile]:
+        """A folder, or a pattern such as `monthly/*.csv`, stands for the files that it has now."""
+        return list_files(self.data_paths(workspace))
 
 
 class Filters(BaseModel):
@@ -64,9 +64,8 @@ def make_job(
         items=workspace.portable(items) if items else None,
         **more,
     )
-    for path in (
-        *job.data_paths(workspace),
-        *(workspace.root / name for name in (job.test, job.items) if name),
-    ):
-        require_file(path)
+    if data:
+        job.data_files(workspace)
+    for name in filter(None, (job.test, job.items)):
+        require_file(workspace.root / name)
     return job

@@ -40,7 +40,7 @@ class Dependencies:
             self.inputs.append(value.digest)
             return "step"
         if isinstance(value, Source):
-            self.inputs += [value.digest, value.path.name]
+            self.inputs += [value.digest, value.name]
             return "file"
         if isinstance(value, Plugin):
             self.plugins.append(value)

@@ -1,8 +1,10 @@
 """What surrounds every training flow: its inputs, its twin in MLflow, and an honest ending."""
 
 import contextlib
+import time
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate
@@ -17,11 +19,14 @@ from fitmill.orchestration import mlflow_server, prefect_server
 from fitmill.orchestration.context import CURRENT_RUN, Run, current_workspace, holding
 from fitmill.orchestration.deployments import PROCESS_LABEL
 from fitmill.orchestration.job import Job
+from fitmill.orchestration.retries import retrying
 from fitmill.orchestration.step import list_steps
+from fitmill.reading.sources import DataFile
 from fitmill.storage.code import digest_package
 from fitmill.storage.files import digest_value
 from fitmill.storage.processes import Process, lease
-from fitmill.storage.steps import Source, digest_sources
+from fitmill.storage.queries import fetch_rows
+from fitmill.storage.steps import Source, Step, digest_sources
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
 from fitmill.tracking.runs import TrackedRun
@@ -65,12 +70,10 @@ def forced_steps(pipeline: Pipeline, first: str | None) -> list[str]:
 def open_run(pipeline: Pipeline[AnySettings], job: Job) -> Iterator[Run[AnySettings]]:
     """Steps that are called inside belong to the run."""
     workspace = current_workspace()
-    settings, paths = job.load_settings(workspace, pipeline), job.data_paths(workspace)
-    if len(paths) != 1 and not pipeline.several_files:
-        raise InputError(f"The {pipeline.name} flow takes one file, and was given {len(paths)}.")
+    settings, files = job.load_settings(workspace, pipeline), job.data_files(workspace)
     if job.items and not pipeline.takes_items:
         raise InputError(f"The {pipeline.name} flow takes no file of items.")
-    title = name_some((path.name for path in paths), 2)
+    title = name_some((file.name for file in files), 2)
     title = f"LEAKY {title}" if settings.is_leaky else title
     parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
     if job.backtest:
@@ -86,14 +89,16 @@ def open_run(pipeline: Pipeline[AnySettings], job: Job) -> Iterator[Run[AnySetti
                 workspace=workspace,
                 pipeline=pipeline,
                 settings=settings,
-                data=[Source.of(path) for path in paths],
-                test=Source.of(workspace.root / job.test) if job.test else None,
-                items=Source.of(workspace.root / job.items) if job.items else None,
                 plugins=find_plugins(settings, workspace.root),
                 tracked=tracked,
                 title=title,
                 forced=forced_steps(pipeline, job.force_from),
                 scheduled=flow_run.auto_scheduled,
+            )
+            take = partial(_take_source, run, str(job.repeats or flow_run.id))
+            run.data = list(map(take, files))
+            run.test, run.items = (
+                take(DataFile.of(workspace.root / name)) if name else None for name in (job.test, job.items)
             )
             _log_lineage(run)
             with holding(CURRENT_RUN, run):
@@ -106,6 +111,19 @@ def open_run(pipeline: Pipeline[AnySettings], job: Job) -> Iterator[Run[AnySetti
             raise
         tracked.log_steps(run.steps)
         tracked.close("FINISHED")
+
+
+def _take_source(run: Run, flow_run: str, file: DataFile) -> Source:
+    if not file.is_query:
+        return Source.of(file)
+    began = time.perf_counter()
+    rows, is_new, why = retrying(lambda: fetch_rows(run.workspace, file, flow_run), "query")()
+    source, seconds = Source.of(rows), time.perf_counter() - began
+    state: Literal["ran", "reused"] = "ran" if is_new else "reused"
+    run.record(
+        Step(f"query {file.name}", Source, rows.path.parent, source.digest, state, why, seconds, seconds)
+    )
+    return source
 
 
 def _first_tags(workspace: Workspace, pipeline: Pipeline, job: Job, flow_run: FlowRun) -> dict[str, str]:
@@ -135,7 +153,7 @@ def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
 
 def _log_lineage(run: Run) -> None:
     lineage: dict[str, Any] = {
-        tags.DATA: ", ".join(source.path.name for source in run.data),
+        tags.DATA: name_some((source.name for source in run.data), 50),
         tags.DATA_DIGEST: digest_sources(run.data),
         tags.CODE_DIGEST: digest_value(
             [digest_package(), *(plugin.digest() for plugin in run.plugins.values())]

@@ -76,7 +76,7 @@ class TrainingRun:
             "tables": {name: records(table) for name, table in self.tables.items()},
             "summary": headline(evaluation),
             "verdict": self.verdict,
-            "notes": self.notes,
+            "notes": list(dict.fromkeys([*self.audit.notes, *self.notes])),
             "report": str(self.report),
             "steps": [step.summary() for step in self.steps],
         }

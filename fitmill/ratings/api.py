@@ -10,7 +10,7 @@ from fitmill.core.plugins import find_plugins
 from fitmill.core.settings import flatten
 from fitmill.core.spelling import FILE_ONLY, RUN_ONLY, Spelling, checking_keywords, refuse_unused
 from fitmill.lists.catalogue import Catalogue
-from fitmill.ratings.cleaning import CleanRatings, clean
+from fitmill.ratings.cleaning import CleanRatings, clean, require_plausible_ratings
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.long import known_names
 from fitmill.ratings.model import RatingsModel
@@ -92,7 +92,8 @@ def fit(
         refuse_unused(given, FILE_ONLY, "the table is not read from a file")
         parsed = RatingsSettings.parse(given)
         raw = read_frame(frame, parsed.data, known_names(parsed), sparse=True)
-        cleaned = clean(raw, parsed.data)
+        cleaned = clean([raw], parsed.data)
+        require_plausible_ratings(cleaned, parsed.data)
         refuse_unused(given, _OTHER_LAYOUT[cleaned.layout], f"the table's layout is {cleaned.layout}")
         catalogue = Catalogue(cleaned.titles)
         if items is not None:

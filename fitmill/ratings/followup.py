@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.followup import TRAINED_ON, FollowUp, judge_mean
@@ -13,7 +11,7 @@ from fitmill.core.metrics import Metrics
 from fitmill.core.promotion import find_unseen
 from fitmill.core.raw import RawTable
 from fitmill.lists.followup import follow_lists
-from fitmill.lists.log import Log, join_logs
+from fitmill.lists.log import Log
 from fitmill.lists.selection import Recipe as ListRecipe
 from fitmill.ratings import names
 from fitmill.ratings.cleaning import clean
@@ -21,14 +19,15 @@ from fitmill.ratings.evaluation import TestPairs
 from fitmill.ratings.metrics import clip
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import DataSettings, RatingsSettings
-from fitmill.reading.files import read_raw_table
+from fitmill.reading.files import read_raw_tables
+from fitmill.reading.sources import DataFile
 from fitmill.storage.models import Twin
 
 
 def follow_files(
-    model: RatingsModel, twin: Twin, paths: Sequence[Path], settings: RatingsSettings, promised: Metrics
+    model: RatingsModel, twin: Twin, files: Sequence[DataFile], settings: RatingsSettings, promised: Metrics
 ) -> FollowUp:
-    raws = [read_raw_table(path, settings.data, names.KNOWN) for path in paths]
+    raws = list(read_raw_tables(files, settings.data, names.KNOWN))
     return follow_up(model, *select_later(model, twin.seen, raws, settings.data), promised)
 
 
@@ -36,19 +35,10 @@ def select_later(
     model: RatingsModel, seen: np.ndarray, raws: Sequence[RawTable], settings: DataSettings
 ) -> tuple[Log, RowAudit]:
     """Without any pair that the model trained on, for its lists or as its tested twin has `seen`."""
-    audit, logs = RowAudit(), []
-    for raw in raws:
-        cleaned = clean(raw, settings)
-        audit.add(cleaned.audit)
-        logs.append(cleaned.ratings)
-    if any(each.times is None for each in logs):
-        logs = [replace(each, times=None) for each in logs]
-    log = join_logs(logs)
+    log, audit, *_ = clean(raws, settings)
     is_trained = model.list_model.history.holds(log) | ~find_unseen(log.identities(), seen)
-    is_replaced = pd.Index(log.pair_keys()).duplicated(keep="last") & ~is_trained
     audit.count(TRAINED_ON, int(is_trained.sum()))
-    audit.count("replaced by a later rating", int(is_replaced.sum()))
-    return log.select(~is_trained & ~is_replaced), audit
+    return log.select(~is_trained), audit
 
 
 def pair_later(model: RatingsModel, later: Log) -> TestPairs:

@@ -1,17 +1,30 @@
 """Files with a rating per row: which column is which."""
 
+import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
-from fitmill.core.text import factorize_text, normalize_name
+from fitmill.core.text import normalize_name
+from fitmill.lists import roles
+from fitmill.lists.names import SPOKEN_FOR, is_id
+from fitmill.lists.roles import FEWEST_TO_JUDGE, SAMPLE_ROWS, Columns, Reading, list_free, spread_sample
 from fitmill.ratings import names
 from fitmill.ratings.settings import DataSettings, RatingsSettings
 
-SAMPLE_ROWS = 2000
 LARGEST_RATING = 1000
+USUAL_NAMES = {
+    "user": names.USER,
+    "item": names.ITEM,
+    "rating": names.RATING,
+    "time": names.TIME,
+    "title": names.TITLE,
+}
+_OTHER_MEASURE = re.compile(
+    "price|cost|amount|quantity|qty|units|count|weight|hours|plays|views|clicks|event|type|year|month|day|week"
+)
 
 
 class LongColumns(NamedTuple):
@@ -27,83 +40,57 @@ def known_names(settings: RatingsSettings) -> set[str]:
     return {*names.KNOWN, *(normalize_name(name) for name in named if name)}
 
 
-def find_named(raw: RawTable, settings: DataSettings) -> dict[str, str]:
-    """The columns that the settings or the header give a role."""
-    usual = {
-        "user": names.USER,
-        "item": names.ITEM,
-        "rating": names.RATING,
-        "time": names.TIME,
-        "title": names.TITLE,
-    }
-    found = {role: raw.require(name, f"data.{role}") for role in usual if (name := getattr(settings, role))}
-    for role, choices in usual.items():
-        free = (choice for choice in choices if raw.find([choice]) not in found.values())
-        if role not in found and raw.has_header and (name := raw.find(free)):
-            found[role] = name
-    return found
-
-
-def looks_long(raw: RawTable, settings: DataSettings) -> bool:
-    """Whether the table has a rating per row. Stops where a narrow table could be either."""
-    found = find_named(raw, settings)
-    if settings.layout != "auto":
-        return settings.layout == "long"
-    if settings.first_rating_column or settings.rows != "auto":
-        return False
-    if "rating" in found or {"user", "item"} <= set(found) or len(raw.names) < 3:
-        return True
-    if len(raw.names) > 4 or (raw.has_header and found):
-        return False
-    first, second = (factorize_text(raw.table[name][:SAMPLE_ROWS]) for name in raw.names[:2])
-    if len(first[1]) < (first[0] >= 0).sum() or not _holds_ratings(raw, raw.names[1]):
-        return True
-    if len(raw.names) == 4 and _holds_times(raw, raw.names[3]):
-        return True
-    if not raw.has_header and _sample(raw, raw.names[1])[0].max() > 20 and (second[0] >= 0).all():
-        return True
-    raise InputError(
-        f"{raw.source} could hold a rating per row or a rating per cell. "
-        "Add --set data.layout=long for user, item, rating; or --set data.layout=wide for a sheet."
-    )
+def find_named(raw: RawTable, settings: DataSettings) -> Columns:
+    return roles.find_named(raw, settings, USUAL_NAMES)
 
 
 def find_long_columns(raw: RawTable, settings: DataSettings) -> LongColumns:
-    """By name where there are names, else in the order user, item, rating, time."""
-    found = find_named(raw, settings)
-    rest = [name for name in raw.names if name not in found.values()]
-    if (
-        raw.has_header
-        and not {"user", "item"} & set(found)
-        and len(rest) > 2
-        and normalize_name(rest[0]) in names.ROW_ID
-    ):
-        rest.pop(0)
-    for role in ("user", "item"):
-        if role not in found:
-            positional = not {"user", "item"} & set(find_named(raw, settings)) and len(raw.names) <= 4
-            if not rest or not (positional or not raw.has_header or (len(rest) == 1 and "rating" in found)):
-                raise _ask(raw, role)
-            found[role] = rest.pop(0)
+    def otherwise(role: str) -> str:
+        if role == "rating":
+            return "A log without ratings is for `fitmill events train`."
+        if "rating" in find_named(raw, settings):
+            return "Training needs the ratings of many users on many items."
+        return (
+            "If it is a sheet with a rating per cell, say what its rows are: data.rows=users or "
+            "data.rows=items. Any other table holds no ratings."
+        )
+
+    return LongColumns(**roles.settle(raw, partial(_read, raw, settings), otherwise))
+
+
+def _read(raw: RawTable, settings: DataSettings, given: Columns) -> Reading:
+    named = find_named(raw, DataSettings.parse(dict(settings) | given))
+    ids = roles.find_ids(raw, named, SPOKEN_FOR)
+    if ids.open_role:
+        return ids
+    found = ids.columns
     if "rating" not in found:
-        candidates = [name for name in rest if _holds_ratings(raw, name)]
-        if len(candidates) > 1 or not (candidates or len(rest) == 1) or (not candidates and raw.has_header):
-            raise _ask(raw, "rating")
-        if not candidates and _holds_times(raw, rest[0]):
-            raise _ask(raw, "rating")
-        found["rating"] = (candidates or rest)[0]
-        rest.remove(found["rating"])
-    if "time" not in found and len(rest) == 1 and not raw.has_header and _holds_times(raw, rest[0]):
-        found["time"] = rest[0]
-    return LongColumns(**found)
+        free = list_free(raw, found)
+        numeric = [name for name in free if _holds_ratings(raw, name)]
+        candidates = [name for name in numeric if not (raw.has_header and _is_named_otherwise(name))]
+        if not len(numeric) == len(candidates) == 1:
+            return Reading(found, "rating", [name for name in candidates if np.ptp(_sample(raw, name)[0])])
+        found["rating"] = candidates[0]
+        placed = [found[role] for role in ("user", "item") if role not in named]
+        if rivals := [name for name in placed if _is_narrower(raw, name, found["rating"])]:
+            return Reading(named, "rating", [*rivals, found["rating"]])
+    free = list_free(raw, found)
+    if settings.time is None and not raw.has_header and len(free) == 1 and _holds_times(raw, free[0]):
+        found["time"] = free[0]
+    return Reading(found)
 
 
-def _ask(raw: RawTable, role: str) -> InputError:
-    without = " A log without ratings is for `fitmill events train`." if role == "rating" else ""
-    return InputError(
-        f"{raw.source}: it is not clear which column holds the {role}. Its columns are "
-        f"{name_some(raw.names, 12)}. Add --set data.{role}=COLUMN, by name or by number.{without}"
-    )
+def _is_named_otherwise(name: str) -> bool:
+    normalized = normalize_name(name)
+    return normalized in SPOKEN_FOR or is_id(name) or bool(_OTHER_MEASURE.search(normalized))
+
+
+def _is_narrower(raw: RawTable, name: str, rating: str) -> bool:
+    """Whether a column that only its place makes an id looks more like a scale than the rating's does."""
+    own, ratings = (_sample(spread_sample(raw), each)[0] for each in (name, rating))
+    if len(own) < FEWEST_TO_JUDGE or (ratings * 2 % 1).any() or np.abs(own).max() > 100:
+        return False
+    return len(np.unique(own)) < len(np.unique(ratings)) and np.abs(own).max() < np.abs(ratings).max()
 
 
 def _sample(raw: RawTable, name: str) -> tuple[np.ndarray, int]:

@@ -1,5 +1,7 @@
 """Values that are not ratings: codes for "not rated", and values off the scale."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fitmill.core.errors import InputError, name_some
@@ -11,7 +13,7 @@ _TO_EVENTS = "For lists from such a log, use `fitmill events train`."
 
 
 def check_values(
-    values: np.ndarray, lines: np.ndarray, source: str, settings: DataSettings, has_blanks: bool
+    values: np.ndarray, find_line: Callable[[int], str], source: str, settings: DataSettings, has_blanks: bool
 ) -> None:
     """Stop at values outside `data.scale`, or else at one that looks like a code for "not rated".
 
@@ -20,7 +22,7 @@ def check_values(
     if settings.scale:
         low, high = np.array(settings.scale, np.float32)
         if len(outside := np.flatnonzero((values < low) | (values > high))):
-            examples = name_some((f"line {lines[at]} ({values[at]:g})" for at in outside[:5]), 5)
+            examples = name_some((f"{find_line(at)} ({values[at]:g})" for at in outside[:5]), 5)
             raise InputError(
                 f"{source}: {len(outside):,} ratings are outside data.scale, {low:g} to {high:g}: "
                 f"{examples}. "
@@ -34,8 +36,8 @@ def check_values(
             suspect = np.isin(distinct, codes)
             listed, rest = ", ".join(f"{code:g}" for code in codes), distinct[~suspect]
             raise InputError(
-                f"{source}: {counts[suspect].sum():,} of {len(values):,} values are {listed} (first on line "
-                f"{lines[np.argmax(np.isin(values, codes))]}), and the rest run from {rest[0]:g} to "
+                f"{source}: {counts[suspect].sum():,} of {len(values):,} values are {listed} (first on "
+                f"{find_line(int(np.argmax(np.isin(values, codes))))}), and the rest run from {rest[0]:g} to "
                 f"{rest[-1]:g}. If that means \"not rated\", add --set 'data.missing=[{listed}]'. If all "
                 "are ratings, add --set 'data.missing=[]'."
             )
@@ -73,9 +75,10 @@ def _find_codes(distinct: np.ndarray, counts: np.ndarray, has_blanks: bool) -> n
             return codes
     if distinct[0] < 0 <= distinct[1] and distinct[-1] > 1 and distinct[-1] != -distinct[0]:
         return distinct[:1]
-    mostly = counts[0] > counts.sum() / 2 or (counts[0] > max(30, counts[1:].max(), 5 * counts[1]))
+    # The end of a scale is rarer than its neighbour, or at least no commoner beyond chance.
+    is_common = counts[0] > counts.sum() / 2 or counts[0] - counts[1] > 4 * np.sqrt(counts[0] + counts[1])
     return (
         distinct[:1]
-        if distinct[0] == 0 and distinct[1] >= 0.5 and mostly and not has_blanks
+        if distinct[0] == 0 and distinct[1] >= 0.5 and is_common and not has_blanks
         else distinct[:0]
     )

@@ -56,6 +56,8 @@ class DataSettings(FileSettings):
     """Values that mean "not rated". `[]` confirms that every value is a rating."""
     scale: Annotated[tuple[float, float], AfterValidator(_ascending)] | None = None
     """The lowest and the highest rating. Others are refused. Unset: those of the training rows."""
+    confirmed: bool = False
+    """Train even where most rows are dropped, or only a handful of users or items is left."""
 
 
 class RatingsSplit(SplitSettings):

@@ -11,11 +11,17 @@ import pandas as pd
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.text import normalize_name
+from fitmill.lists.roles import FEWEST_TO_JUDGE
 from fitmill.ratings import names
 from fitmill.ratings.long import find_named
 from fitmill.ratings.settings import DataSettings
 
 _DESCRIBING = frozenset((*names.ATTRIBUTE, *names.KNOWN))
+NARROW = 4
+"""Up to so many columns are usual for a rating per row."""
+TOP_OF_SCALES = 100
+MOST_STRANGERS = 6
+"""A table with more columns of other numbers is one of measurements."""
 
 
 class Sheet(NamedTuple):
@@ -42,6 +48,40 @@ def _profile(raw: RawTable, name: str, missing: list[float]) -> _Profile:
     numbers = values[~np.isnan(values) & ~np.isin(values, missing)]
     high = np.abs(numbers).max() if len(numbers) else np.nan
     return _Profile(len(numbers), int(unreadable.sum()), high, bool((numbers * 2 % 1 == 0).all()))
+
+
+def looks_like_sheet(raw: RawTable, settings: DataSettings) -> bool:
+    """A sheet has a row for each id, and several columns on one scale."""
+    profiles = {name: _profile(raw, name, settings.missing or []) for name in raw.names}
+    ignored = {raw.require(name, "data.ignore") for name in settings.ignore}
+    named = [name for role, name in find_named(raw, settings).items() if role in ("user", "item")]
+    columns = _find_rating_columns(raw, profiles, {*ignored, *named})
+    filled = [name for name in columns if profiles[name].numbers]
+    if len(columns) < 2 or not filled:
+        return False
+    on_scale = _share_on_scale([raw.numbers(name)[0] for name in filled])
+    if not (labels := named or _besides(raw.names, *columns, *ignored)):
+        return len(columns) > NARROW and on_scale > 0.85
+    fewest = 1 if len(columns) <= NARROW else 0.8
+    are_distinct = (texts.nunique() >= fewest * texts.count() for texts in map(raw.text, labels))
+    return on_scale > 2 / 3 and (any(are_distinct) if raw.has_header else all(are_distinct))
+
+
+def _share_on_scale(columns: list[np.ndarray]) -> float:
+    """Of the columns, those that end near one number. 0 if one ends far below, as ratings beside ids do."""
+    sizes = [np.abs(values[~np.isnan(values)]) for values in columns]
+    levels = list(map(np.unique, sizes))
+    is_full = np.array(
+        [len(each) >= FEWEST_TO_JUDGE and len(own) > 2 for each, own in zip(sizes, levels, strict=True)]
+    )
+    # The largest value of a full column may be a code for "not rated".
+    tops = np.array([own[-2] if full else own[-1] for own, full in zip(levels, is_full, strict=True)])
+    usual = np.quantile(tops, 0.5, method="lower")
+    is_far_below = is_full & (2 * tops + 5 < usual)
+    is_near = tops <= 2 * usual + 5
+    if usual > TOP_OF_SCALES or is_far_below.any() or (~is_near).sum() > MOST_STRANGERS:
+        return 0
+    return float(is_near.mean())
 
 
 def find_sheet(raw: RawTable, settings: DataSettings) -> Sheet:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fitmill.core.numbers import BLANK_WORDS, is_number
 from fitmill.reading.dialect import UNIT_SEPARATOR
 from fitmill.reading.header import is_note
 from fitmill.reading.parsing import Parsed, unclosed_quote
@@ -67,12 +68,29 @@ def remove_asides(rows: Sorted, header: dict[str, str]) -> Sorted:
         has_text[row] = bool(found)
     if header and len(table) and (found := texts(0)) and all(map(_UNIT.fullmatch, found)):
         has_text[0] = True
+    if header:
+        has_text |= dict.fromkeys(_find_further_headers(table), True)
     if not has_text:
         return rows
     skipped = [*rows.skipped, *(int(lines[row]) for row in has_text if has_text[row])]
     return rows._replace(
         table=_without(table, sorted(has_text)), lines=np.delete(lines, list(has_text)), skipped=skipped
     )
+
+
+def _find_further_headers(table: pa.Table) -> list[int]:
+    """Surveys word each question under its name: first rows with words above every column of numbers."""
+    cells = [[(cell or "").strip() for cell in column.to_pylist()] for column in table[:25].columns[:200]]
+    further: list[int] = []
+    for row in range(min(2, len(table))):
+        if any(not column[row] or is_number(column[row]) for column in cells[1:]):
+            break
+        below = [(column[row], list(filter(None, column[2:]))) for column in cells]
+        heads = [head for head, rest in below if rest and all(map(is_number, rest))]
+        if len(heads) < 3 or any(head.lower() in BLANK_WORDS for head in heads):
+            break
+        further.append(row)
+    return further
 
 
 def _find_notes(table: pa.Table, header: dict[str, str]) -> dict[int, bool]:

@@ -1,24 +1,24 @@
 """The one reader of users' tables, for every pipeline and every command."""
 
+import contextlib
 import itertools
 import json
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
-from fitmill.core import limits
 from fitmill.core.errors import EmptyTable, InputError, name_some
 from fitmill.core.raw import RawTable
 from fitmill.core.settings import FileSettings
 from fitmill.reading.delimited import Choose, Request, check_width, read_delimited
 from fitmill.reading.dialect import find_encoding, read_lines, to_plain, write_rows
-from fitmill.reading.header import name_columns
-from fitmill.reading.unpacking import require_file, unpack
+from fitmill.reading.sources import DataFile, require_file
+from fitmill.reading.typed import WHOLE_READERS, check_cells, read_parquet, read_whole
+from fitmill.reading.unpacking import unpack
 
 _SEPARATOR_NAMES = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 
@@ -27,35 +27,71 @@ def read_raw_table(
     path: Path, settings: FileSettings, known: Collection[str], choose: Choose = list
 ) -> RawTable:
     """Read a whole table in any supported form. `known` holds normalized names, which mark the header."""
-    (raw,) = read_partitions(path, settings, Request(known, choose))
+    (raw,) = read_partitions(DataFile.of(path), settings, Request(known, choose))
     return raw
 
 
-def read_partitions(path: Path, settings: FileSettings, request: Request) -> Iterator[RawTable]:
+def read_raw_tables(
+    files: Sequence[DataFile], settings: FileSettings, known: Collection[str], choose: Choose = list
+) -> Iterator[RawTable]:
+    """A table for each file that has rows."""
+    request = Request(known, choose)
+    # Each file is read to its end before its table is handed on, so that the reader holds none of it.
+    wholes = (list(read_partitions(file, settings, request)) for file in files)
+    tables = (whole.pop() for whole in wholes if whole)
+    try:
+        yield next(tables)
+    except StopIteration:
+        raise no_rows(files) from None
+    yield from tables
+
+
+def no_rows(files: Sequence[DataFile]) -> EmptyTable:
+    return EmptyTable(
+        f"{name_some(file.name for file in files)} {'have' if files[1:] else 'has'} no rows of data."
+    )
+
+
+def read_partitions(file: DataFile, settings: FileSettings, request: Request) -> Iterator[RawTable]:
     """The table in consecutive partitions, of which only one is in memory at a time."""
-    require_file(path)
-    source, is_empty = path.name, True
-    with tempfile.TemporaryDirectory(prefix="fitmill-") as folder:
-        scratch = Path(folder)
-        try:
-            plain, kind = unpack(path, scratch, source, settings.sheet)
-        except PermissionError:
-            raise InputError(f"You have no permission to read {path}.") from None
-        if kind == "parquet":
-            partitions = _read_parquet(plain, source, request)
-        elif kind == "workbook":
-            rows = write_rows(_workbook_rows(plain, source, settings.sheet), scratch / "sheet")
-            partitions = (
-                replace(raw, decimal=".") for raw in read_delimited(*rows, source, settings, request)
-            )
-        else:
-            partitions = _read_text(plain, scratch, source, settings, request)
-        for raw in partitions:
+    require_file(file.path)
+    is_empty = True
+    with (
+        tempfile.TemporaryDirectory(prefix="fitmill-") as scratch,
+        contextlib.suppress(*[EmptyTable] if file.may_be_empty else []),
+    ):
+        for raw in _read_any_form(file, Path(scratch), settings, request):
             if len(raw) or raw.malformed:
-                is_empty = False
-                yield replace(raw, decimal=settings.decimal or raw.decimal, day_first=settings.day_first)
-    if is_empty:
-        raise EmptyTable(f"{source} has no rows of data.")
+                is_empty, table = False, raw.table
+                for key, value in file.keys.items():
+                    if not raw.find([key]):
+                        table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(raw)))
+                decimal = settings.decimal or raw.decimal
+                yield replace(raw, table=table, decimal=decimal, day_first=settings.day_first)
+        if is_empty:
+            raise no_rows([file])
+
+
+def _read_any_form(
+    file: DataFile, scratch: Path, settings: FileSettings, request: Request
+) -> Iterable[RawTable]:
+    path, source = file.path, file.name
+    if file.is_query:
+        from fitmill.reading.query import save_query  # SQLAlchemy is slow to import.
+
+        save_query(file.path, path := scratch / "rows")
+    try:
+        path, form = unpack(path, scratch, source, settings.sheet)
+    except PermissionError:
+        raise InputError(f"You have no permission to read {path}.") from None
+    if form == "Parquet":
+        return read_parquet(path, source, request)
+    if form in WHOLE_READERS:
+        return [read_whole(path, form, source, settings.encoding, request)]
+    if form == "workbook":
+        rows = write_rows(_workbook_rows(path, source, settings.sheet), scratch / "sheet")
+        return (replace(raw, decimal=".") for raw in read_delimited(*rows, source, settings, request))
+    return _read_text(path, scratch, source, settings, request)
 
 
 def _read_text(
@@ -67,7 +103,7 @@ def _read_text(
             (line.lstrip() for line in read_lines(path, encoding, source) if not _is_remark(line)), ""
         )
         if first.startswith(('{"', '{ "')):
-            yield from _read_json_lines(read_lines(path, encoding, source), source, request)
+            yield from map(check_cells, _read_json_lines(read_lines(path, encoding, source), source, request))
             return
         if first.lower().startswith(("[{", "[\n", "{\n", "<!doctype", "<html", "<?xml", "%pdf")):
             raise InputError(
@@ -86,36 +122,6 @@ def _read_text(
 
 def _is_remark(line: str) -> bool:
     return not line.strip() or line.startswith(("#", "//", "```"))
-
-
-def _read_parquet(path: Path, source: str, request: Request) -> Iterator[RawTable]:
-    try:
-        file = pyarrow.parquet.ParquetFile(path)
-        check_width(len(file.schema_arrow), source)
-        rows = file.metadata.num_rows
-        stored = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        size = max(stored, 4 * rows * len(file.schema_arrow), 1)
-        if min(size, request.partition_bytes) > limits.UNPACKED_BYTES:
-            raise InputError(
-                f"{source} unpacks to more than the limit of {limits.UNPACKED_BYTES // 2**30} GiB."
-            )
-        fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level")]
-        wanted = request.choose([field.name for field in fields if not pa.types.is_nested(field.type)])
-        unread, done = [field.name for field in fields if field.name not in wanted], 0
-        if size <= request.partition_bytes:
-            tables = iter([file.read(wanted)])
-        else:
-            tables = map(
-                pa.table, file.iter_batches(1 + int(rows * request.partition_bytes / size), columns=wanted)
-            )
-        for table in tables:
-            lines = np.arange(done + 1, done + len(table) + 1, dtype=np.int32)
-            done += len(table)
-            yield RawTable(
-                table.rename_columns(name_columns(table.column_names)[0]), lines, source, unread=unread
-            )
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{source} is not a whole Parquet file: {error}") from None
 
 
 def _read_json_lines(lines: Iterator[str], source: str, request: Request) -> Iterator[RawTable]:

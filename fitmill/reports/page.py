@@ -95,7 +95,7 @@ def name_run(run_id: str, sources: Sequence[Source], digest: str) -> dict[str, s
     return {
         "Run": run_id,
         "Date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, with fitmill {version('fitmill')}",
-        "Data": name_some((source.path.name for source in sources), 12),
+        "Data": name_some((source.name for source in sources), 12),
         "Data digest": digest,
     }
 

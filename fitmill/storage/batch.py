@@ -1,6 +1,6 @@
 """A model on a user's file: what the command line and scheduled flows ask for, and what they get."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
@@ -8,13 +8,13 @@ from typing import Generic
 import pandas as pd
 
 from fitmill.core.pipelines import AnySettings
+from fitmill.reading.sources import DataFile
 
 
 @dataclass(frozen=True)
 class Batch(Generic[AnySettings]):
     settings: AnySettings
-    files: Sequence[Path] = ()
-    """The last is read."""
+    files: Sequence[DataFile] = ()
     n: int = 10
     """The length of a list."""
     items: Path | None = None
@@ -24,6 +24,12 @@ class Batch(Generic[AnySettings]):
     exclude: Path | None = None
     root: Path = Path()
     """The workspace, from which the paths among the settings start."""
+
+    def join(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """The answers for each file, by its name. For several, a last column says whose each row is."""
+        if len(self.files) == 1:
+            return tables[self.files[0].name]
+        return pd.concat([table.assign(file=name) for name, table in tables.items()], ignore_index=True)
 
 
 @dataclass(frozen=True)

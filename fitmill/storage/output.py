@@ -25,6 +25,10 @@ def check_destination(path: Path, raw: Path, inputs: Sequence[Path | None]) -> N
         raise InputError(f"--out {path} is a folder, or lies inside a file. Name a file in a folder.")
     if path.resolve().is_relative_to(raw.resolve()):
         raise InputError(f"--out {path} is in data/raw, which is never written to. Use data/outputs.")
+    if any(
+        source and source.is_dir() and path.resolve().is_relative_to(source.resolve()) for source in inputs
+    ):
+        raise InputError(f"--out {path} is in the folder of the data, and would be read with it next time.")
     if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"--out {path} is the input file, which would be lost. Choose another name.")
 

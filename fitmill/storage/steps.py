@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import map_threads
-from fitmill.reading.unpacking import require_file
+from fitmill.reading.sources import DataFile, require_file
 from fitmill.storage.files import digest_file, digest_value, read_json, write_json
 from fitmill.storage.workspace import Workspace
 
@@ -31,16 +31,24 @@ _HASHING = threading.Lock()
 class Source:
     """A user's file as it was when a run began."""
 
-    path: Path
+    file: DataFile
     digest: str
     stamp: tuple[int, int]
     """Its size and the time of its last change."""
 
     @classmethod
-    def of(cls, path: Path) -> "Source":
-        require_file(path)
+    def of(cls, file: DataFile) -> "Source":
+        require_file(file.path)
         with _HASHING:
-            return cls(path, _digest_at(path, stamp := _stamp(path)), stamp)
+            return cls(file, _digest_at(file.path, stamp := _stamp(file.path)), stamp)
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def name(self) -> str:
+        return self.file.name
 
     def has_changed(self) -> bool:
         return _stamp(self.path) != self.stamp and digest_file(self.path) != self.digest
@@ -52,13 +60,13 @@ def digest_sources(sources: Sequence[Source]) -> str:
     return digests[0] if len(digests) == 1 else digest_value(digests)
 
 
-def hash_ahead(paths: Sequence[Path]) -> None:
+def hash_ahead(files: Sequence[DataFile]) -> None:
     """Start on the files' digests in the background, for `Source.of` to find."""
 
     def work() -> None:
         with contextlib.suppress(OSError, InputError):  # The run meets the same fault, and reports it.
-            for path in paths:
-                Source.of(path)
+            for file in files:
+                Source.of(file)
 
     threading.Thread(target=work, daemon=True).start()
 

@@ -149,7 +149,7 @@ class TrackedRun:
     def log_sources(self, sources: Sequence[Source], context: str) -> None:
         datasets = [
             DatasetInput(
-                Dataset(source.path.name, source.digest[:12], "local", json.dumps({"uri": str(source.path)})),
+                Dataset(source.name, source.digest[:12], "local", json.dumps({"uri": str(source.path)})),
                 [InputTag("mlflow.data.context", context)],
             )
             for source in sources

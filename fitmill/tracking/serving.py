@@ -17,9 +17,14 @@ class ServedModel:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return self.model.answer(pd.DataFrame(model_input), params or {})
+            answers = self.model.answer(pd.DataFrame(model_input), params or {})
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
+        # MLflow would write NaN, which is not JSON.
+        blank = {name: column for name, column in answers.items() if column.hasnans}
+        return answers.assign(
+            **{name: each.astype(object).where(each.notna(), None) for name, each in blank.items()}
+        )
 
 
 def _keep_whole_requests() -> None:

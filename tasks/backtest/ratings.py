@@ -12,7 +12,8 @@ from fitmill.lists.periods import read_times
 from fitmill.orchestration.step import step
 from fitmill.ratings.evaluation import measure_baselines, pair_up
 from fitmill.ratings.followup import follow_up, select_later
-from fitmill.ratings.long import find_long_columns, looks_long
+from fitmill.ratings.layout import looks_long
+from fitmill.ratings.long import find_long_columns
 from fitmill.ratings.model import RatingsModel
 from fitmill.ratings.settings import Baseline, DataSettings
 from fitmill.storage.results import Batches
@@ -24,14 +25,17 @@ from fitmill.tasks.shared import Ingested, list_partitions
 
 @step("date")
 def date(
-    *, raw: Step[Ingested], data: DataSettings, options: BacktestOptions, days: float | None
+    *, raws: list[Step[Ingested]], data: DataSettings, options: BacktestOptions, days: float | None
 ) -> Timeline:
     """Read each rating's time, and count the periods back from the last."""
-    table = raw.result.partitions.loaders[0]()
-    if not looks_long(table, data) or not (column := find_long_columns(table, data).time):
-        raise InputError(f"A backtest needs times, and {table.source} has none. Add --set data.time=COLUMN.")
-    times = read_times(table, column)[0]
-    return Timeline(Batches([as_dates(times)]), *plan_periods([times], options, days), RowAudit())
+    times = []
+    for raw in (load() for load in list_partitions(raws)):
+        if not looks_long(raw, data) or not (column := find_long_columns(raw, data).time):
+            raise InputError(
+                f"A backtest needs times, and {raw.source} has none. Add --set data.time=COLUMN."
+            )
+        times.append(read_times(raw, column)[0])
+    return Timeline(Batches(map(as_dates, times)), *plan_periods(times, options, days), RowAudit())
 
 
 @step("judge")

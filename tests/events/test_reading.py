@@ -106,10 +106,10 @@ def test_weights_must_cover_every_kind_and_0_leaves_one_out():
 
 def test_a_doubt_is_a_question_whose_answer_settles_it():
     renamed = LOG.rename(columns={"user": "who", "item": "what"})
-    assert "data.user=COLUMN" in message(read_table, renamed)
+    assert "--set data.user=who" in message(read_table, renamed)
     assert rows(read_table(renamed, user="who", item=2)) == rows(read_table(LOG))
     twice = LOG.rename(columns={"time": "ordered"}).assign(shipped=LOG["time"])
-    assert "ordered, shipped holds the time" in message(read_table, twice)
+    assert all(f"--set data.time={name}" in message(read_table, twice) for name in ("ordered", "shipped"))
     assert read_table(twice, time="").log.times is None
 
 

@@ -4,9 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
@@ -15,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from fitmill.loans.sample import generate_loans
 from fitmill.ratings.sample import generate_ratings
-from harness import QUICK, Shell, background, failing_fit, free_port, patched, ran, sets, wait_for
+from harness import QUICK, Shell, background, failing_fit, free_port, patched, postgres, ran, sets, wait_for
 
 pytestmark = pytest.mark.xdist_group("team")
 RATINGS = generate_ratings(1000, 300, 60_000)
@@ -119,31 +116,9 @@ def test_a_server_that_cannot_be_reached_is_an_error_and_nothing_falls_back(shar
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     """The variables that point at both servers, started as the manual says."""
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if not initdb:
-        pytest.skip("PostgreSQL is not installed")
-    folder, (database, prefect, mlflow) = tmp_path_factory.mktemp("servers"), (free_port() for _ in range(3))
-    user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"] * (os.geteuid() == 0)
-    tools, where = Path(initdb).resolve().parent, f"team@127.0.0.1:{database}"
+    folder, (prefect, mlflow) = tmp_path_factory.mktemp("servers"), (free_port() for _ in range(2))
     with contextlib.ExitStack() as stack:
-        data = stack.enter_context(tempfile.TemporaryDirectory())
-        if user:
-            shutil.chown(data, "nobody")
-        subprocess.run(
-            [*user, initdb, "-U", "team", "-E", "UTF8", "-A", "trust", data],
-            check=True,
-            cwd=data,
-            capture_output=True,
-        )
-        stack.enter_context(
-            background(
-                [*user, tools / "postgres", "-D", data, "-h", "127.0.0.1", "-p", database, "-k", "", "-F"],
-                cwd=data,
-            )
-        )
-        for name in ("prefect", "mlflow"):
-            create = [tools / "createdb", "-h", "127.0.0.1", "-p", str(database), "-U", "team", name]
-            wait_for(lambda command=create: not subprocess.run(command, capture_output=True).returncode)
+        where = stack.enter_context(postgres("prefect", "mlflow"))
         env = {
             "PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api",
             "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow}",

@@ -18,6 +18,7 @@ from fitmill.loans.evaluation.groups import jeffreys_test
 from fitmill.loans.evaluation.review import measure_effects
 from fitmill.loans.sample import generate_loans
 from fitmill.loans.settings import LoansSettings
+from fitmill.reading.sources import DataFile
 from harness import as_raw, message
 
 BOOK, LATER = make_book(6000), make_book(4000, seed=1)
@@ -33,7 +34,9 @@ def follow(run, tmp_path):
     def on(frame, model=run.served, twin=run.evaluated.twin, **settings):
         frame.to_csv(tmp_path / "later.csv", index=False)
         parsed = LoansSettings.parse({"label": LABEL} | settings)
-        return follow_files(model, twin, [tmp_path / "later.csv"], parsed, run.evaluated.evaluation.promised)
+        return follow_files(
+            model, twin, [DataFile.of(tmp_path / "later.csv")], parsed, run.evaluated.evaluation.promised
+        )
 
     return on
 

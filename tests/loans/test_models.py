@@ -17,7 +17,7 @@ from fitmill.loans.evaluation.groups import name_vintages
 from fitmill.loans.evaluation.metrics import measure
 from fitmill.loans.evaluation.tables import build_tables
 from fitmill.loans.sample import generate_loans
-from fitmill.loans.scoring import monitor_table, prepare_applicants, score_table
+from fitmill.loans.scoring import monitor_tables, prepare_applicants, score_table
 from fitmill.loans.settings import LoanFileSettings
 from harness import as_raw, message
 
@@ -261,7 +261,7 @@ def test_the_gpu_agrees_with_the_cpu_and_its_model_scores_on_a_cpu(tmp_path):
 
 def test_monitoring_tells_drift_from_chance(model):
     def monitor(frame):
-        drift = monitor_table(model, as_raw(frame), LoanFileSettings())
+        drift = monitor_tables(model, [as_raw(frame)], LoanFileSettings())
         return drift, drift.features.set_index("feature")["status"]
 
     assert monitor(LOANS)[0].score_psi == pytest.approx(0, abs=1e-9)

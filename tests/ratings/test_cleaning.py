@@ -81,7 +81,7 @@ def test_a_header_twice_gives_two_users_and_says_so(read):
 
 
 def test_two_films_with_one_title_are_two_items(read):
-    ratings, _, titles, _ = read("index,Film,ann\n0,Heat,5\n1,Heat,2\n")
+    ratings, _, titles, _ = read("index,Film,ann\n0,Heat,5\n1,Heat,2\n", layout="wide")
     assert triples(ratings) == [("ann", "0", 5), ("ann", "1", 2)] and titles.to_dict() == {
         "0": "Heat",
         "1": "Heat",
@@ -92,7 +92,7 @@ def test_two_films_with_one_title_are_two_items(read):
     "text",
     ["movie,1,2\n7,5,\n8,3,4", "UserID,7,8\n1,5,3\n2,,4", "Rating,Movie ID,user_id\n5,7,1\n3,8,1\n4,8,2",
      "1 7  5\n1 8  3\n2 8  "
-     "4", "1,7,881250949,5\n1,8,881250949,3\n2,8,881250949,4", "who,what,liking\n1,7,5\n1,8,3\n2,8,4",
+     "4", "1,7,881250949,5\n1,8,881250949,3\n2,8,881250949,4", "who,item,rating\n1,7,5\n1,8,3\n2,8,4",
      ",user,item,rating\n0,1,7,5\n1,1,8,3\n2,2,8,4", "movie,1,2\n7,5\n8,3,4"],
 )  # fmt: skip
 def test_the_layout_is_worked_out_where_it_is_clear(read, text):
@@ -103,6 +103,7 @@ def test_the_layout_is_worked_out_where_it_is_clear(read, text):
     ("text", "setting"),
     [
         (",a,b,c,d\nw,1,2,3,4\nx,5,,3,2", "data.rows"),
+        ("who,what,liking\n1,7,5\n1,8,3\n2,8,4", "data.user"),
         ("a,1,2\nb,3,4\nc,5,1", "data.layout"),
         ("user,item,taste,looks\na,x,1,2", "data.rating"),
         ("who,11,12,13,14\na,1,2,2,4\nb,3,3,,1", "data.header"),

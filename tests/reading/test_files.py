@@ -21,6 +21,7 @@ from fitmill.loans.settings import LoansSettings
 from fitmill.ratings import names
 from fitmill.reading.delimited import Request
 from fitmill.reading.files import read_partitions, read_raw_table
+from fitmill.reading.sources import DataFile
 from harness import message, read_ratings, triples
 
 LONG = pd.DataFrame(
@@ -69,7 +70,7 @@ FORMS = {
     "units": lambda frame: text(frame).replace("\n", f"\n{',(unit)' * (frame.shape[1] - 1)}\n", 1),
     "Excel's hint": lambda frame: "sep=;\n" + text(frame, sep=";"),
     "reversed columns": lambda frame: text(frame.iloc[:, ::-1]),
-    "a trailing separator": lambda frame: text(frame, lineterminator=",\n"),
+    "a trailing separator": lambda frame: text(frame).replace("\n", ",\n"),
     "gzip": lambda frame: gzip.compress(text(frame).encode()),
     "zip": lambda frame: zipped(text(frame)),
     "Parquet": lambda frame: frame.to_parquet(),
@@ -184,7 +185,7 @@ def test_pieces_add_up_to_the_whole(saved, form, monkeypatch):
     path = saved(content if form == "Parquet" else content.replace("3.5\n", "3.5,1,2\n"))
     whole, pieces = (
         read_raw_table(path, FileSettings(), names.KNOWN),
-        list(read_partitions(path, FileSettings(), Request(names.KNOWN, list, 20_000))),
+        list(read_partitions(DataFile.of(path), FileSettings(), Request(names.KNOWN, list, 20_000))),
     )
     assert len(pieces) > 1 and pa.concat_tables(piece.table for piece in pieces) == whole.table
     assert [line for piece in pieces for line in piece.lines] == list(whole.lines)

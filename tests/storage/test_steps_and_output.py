@@ -126,9 +126,9 @@ def test_stored_cells_keep_every_letter_and_only_plain_whole_numbers_become_numb
 def test_a_digest_that_was_taken_ahead_does_not_outlive_an_edit(tmp_path):
     (path := tmp_path / "a.csv").write_text("one")
     steps.hash_ahead([path, tmp_path / "absent.csv"])
-    assert steps.Source.of(path).digest == hashlib.sha256(b"one").hexdigest()
+    assert steps.Source.of(steps.DataFile.of(path)).digest == hashlib.sha256(b"one").hexdigest()
     path.write_text("other")
-    assert steps.Source.of(path).digest == hashlib.sha256(b"other").hexdigest()
+    assert steps.Source.of(steps.DataFile.of(path)).digest == hashlib.sha256(b"other").hexdigest()
 
 
 def test_a_long_csv_keeps_its_order_under_one_header(tmp_path):

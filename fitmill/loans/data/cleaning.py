@@ -182,3 +182,12 @@ def _explain_columns(features: pd.DataFrame, schema: Schema, left_out: dict[str,
             rows.append((feature.name, not flaw, flaw or use))
     rows += [(name, False, reason) for name, reason in left_out.items()]
     return pd.DataFrame(rows, columns=["column", "used", "why"])
+
+
+def describe_columns(columns: pd.DataFrame) -> list[str]:
+    """A line for each use and each reason, from a `CleanLoans`' table."""
+    groups = columns.sort_values("used", ascending=False, kind="stable").groupby(["used", "why"], sort=False)
+    return [
+        f"{'Used' if used else 'Left out'} ({why}): {name_some(names, 8)}."
+        for (used, why), names in groups["column"]
+    ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from fitmill.core.errors import InputError, name_some, suggest
 from fitmill.core.numbers import BLANK_WORDS
 from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_text, normalize_name
-from fitmill.loans.data.features import read_codes, read_duration
+from fitmill.loans.data.features import find_infinite, read_codes, read_duration
 from fitmill.loans.data.names import MAYBE_WEIGHTS, USUAL_NAMES, find_protected_trait
 from fitmill.loans.data.profiles import Profile, find_profile
 from fitmill.loans.data.schema import Feature, Schema
@@ -27,6 +28,7 @@ _NOT_FEATURES: dict[Role, str] = {
 PROTECTED = "protected"
 UNKNOWN = "not on the list of columns known at application"
 _DESCRIBING: tuple[Role, ...] = ("amount", "term", "grade")
+_ID_ENDING = re.compile(r"(?<!pa)id$", re.IGNORECASE)
 _ID_WORD = re.compile(r"(^|[\W_])(?i:id|uuid|guid|ssn|index)$|[a-z](Id|ID)$")
 
 
@@ -68,7 +70,7 @@ def worth_reading(names: list[str], label: LabelSettings, settings: ColumnSettin
 
 
 def choose_columns(files: Sequence[RawTable], cleaning: CleaningSettings) -> tuple[Schema, dict[str, str]]:
-    """The schema, and why each other column is left out. A column is judged in the first file that has it."""
+    """The schema, and why each other column is left out. A column is judged on all files that have it."""
     settings = cleaning.columns
     profiles = [find_profile([*raw.names, *raw.unread]) for raw in files]
     roles = _assign_roles(files, profiles[0], cleaning.label, settings)
@@ -87,7 +89,7 @@ def choose_columns(files: Sequence[RawTable], cleaning: CleaningSettings) -> tup
             kind, reason = (
                 (None, reasons[key])
                 if key in reasons
-                else _judge(raw, name, profile, key in included, cleaning)
+                else _judge(files, name, profile, key in included, cleaning)
             )
             if kind == "category" and name == roles.get("term") and not read_duration(raw, name)[1].any():
                 kind = "duration"
@@ -173,7 +175,8 @@ def _find_label(raw: RawTable, profile: Profile, label: LabelSettings) -> str:
         return found
     raise InputError(
         f"{raw.source} has no {profile.roles['label']} column. Name the column to predict with --set "
-        f"label.column=NAME. Its last columns are {name_some(raw.names[-4:])}."
+        f"label.column=NAME. Its last columns are {name_some(raw.names[-4:])}. If none is a loan's "
+        "outcome, the table is not for this pipeline."
     )
 
 
@@ -191,8 +194,21 @@ def _named(files: Sequence[RawTable], names: list[str], setting: str) -> set[str
     return normalized
 
 
+def _gather(files: Sequence[RawTable], name: str) -> RawTable:
+    """One column of all files, since a day's file or a partition may have too few values to tell its kind."""
+    found = [(raw, raw.table[own]) for raw in files if (own := raw.find([name]))]
+    if len(found) < 2:
+        return found[0][0] if found else files[0]
+    columns = [column for _, column in found]
+    if len({column.type for column in columns}) > 1:
+        columns = [column.cast(pa.string()) for column in columns]
+    joined = pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+    lines = np.concatenate([raw.lines for raw, _ in found])
+    return replace(found[0][0], table=pa.table({name: joined}), lines=lines)
+
+
 def _judge(
-    raw: RawTable, name: str, profile: Profile, allowed: bool, cleaning: CleaningSettings
+    files: Sequence[RawTable], name: str, profile: Profile, allowed: bool, cleaning: CleaningSettings
 ) -> tuple[str | None, str | None]:
     """The column's kind, or else why it is left out."""
     spelt, settings = profile.spell(name) or "", cleaning.columns
@@ -201,6 +217,7 @@ def _judge(
     if settings.leaky:
         if spelt in profile.leaky_categories:
             return "category", None
+        raw = _gather(files, name)
         kind, _ = _infer(raw, name, cleaning.missing, allowed=False)
         complete = kind == "number" and not np.isnan(raw.numbers(name)[0]).any()
         return ("number", None) if complete else (None, "not a complete number column")
@@ -214,7 +231,7 @@ def _judge(
     # With a label of its own, the file is another lender's, who has only borrowed the names.
     if profile.is_complete and not allowed and (spelt or not cleaning.label.column):
         return None, profile.left_out.get(spelt, UNKNOWN)
-    return _infer(raw, name, cleaning.missing, allowed)
+    return _infer(_gather(files, name), name, cleaning.missing, allowed)
 
 
 def _infer(raw: RawTable, name: str, missing: Sequence[str], allowed: bool) -> tuple[str | None, str | None]:
@@ -226,14 +243,18 @@ def _infer(raw: RawTable, name: str, missing: Sequence[str], allowed: bool) -> t
     if not filled:
         return None, "empty"
     numbers, others = raw.numbers(name)
-    others = others & read_codes(raw, name, missing).isna()
+    if others.any():
+        others = others & read_codes(raw, name, missing).isna() & ~find_infinite(raw, name)
     if others.sum() <= 0.2 * filled and not pa.types.is_boolean(raw.table[name].type):
         steps = np.diff(np.sort(numbers[~np.isnan(numbers)]))
         whole_and_distinct = (
             len(steps) >= 20 and (steps > 0).all() and (numbers[~np.isnan(numbers)] % 1 == 0).all()
         )
         serial = whole_and_distinct and (
-            np.median(steps) <= 2 or (np.diff(numbers) > 0).all() or (np.diff(numbers) < 0).all()
+            _ID_ENDING.search(name)
+            or np.median(steps) <= 2
+            or (np.diff(numbers) > 0).all()
+            or (np.diff(numbers) < 0).all()
         )
         return (None, "an id: distinct serial numbers") if serial and not allowed else ("number", None)
     if len(texts) > limits.CATEGORIES:

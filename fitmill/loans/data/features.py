@@ -1,7 +1,7 @@
 """From a raw table to features. Training and scoring both come through here."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ THREADED_FROM_ROWS = 20_000
 """On fewer, the work is mostly Python's, and threads only wait for each other."""
 _MONTHS_IN = {"m": 1, "y": 12, "a": 12, "w": 12 / 52, "d": 12 / 365}
 """By a unit's first letter."""
+BLANK_LEVELS = BLANK_WORDS - {"none", "na"}
+_INFINITE = r"[+-]?(inf|infinity|∞)|#div/0!"
 _NO_LEVELS = pd.Index([], dtype="str")
 
 
@@ -42,11 +44,11 @@ def name_month(month: float) -> str:
     return str(np.datetime64(int(month), "M"))
 
 
-def read_category(raw: RawTable, name: str) -> pd.Categorical:
+def read_category(raw: RawTable, name: str, blanks: Collection[str] = BLANK_LEVELS) -> pd.Categorical:
     """Levels in lower case, so that `INDIVIDUAL` is `Individual`."""
     codes, texts = factorize_text(raw.table[name])
     lower = loosen(texts)
-    level_codes, levels = pd.factorize(lower.where(~lower.isin(BLANK_WORDS - {"none", "na"})))
+    level_codes, levels = pd.factorize(lower.where(~lower.isin(blanks)))
     return pd.Categorical.from_codes(np.append(level_codes, -1)[codes], levels, validate=False)
 
 
@@ -92,14 +94,21 @@ def describe_flaw(column: pd.Series) -> str | None:
     return None if np.ptp(values.to_numpy()) else "one value throughout"
 
 
+def find_infinite(raw: RawTable, name: str) -> np.ndarray:
+    return _by_level(raw, name, _INFINITE, lambda match: 1)[0] == 1
+
+
 def read_number(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """`True` is 1 and `False` is 0."""
+    """`True` is 1 and `False` is 0. A ratio over 0 is a blank."""
     if raw.table[name].null_count == len(raw):  # Older exports have dozens of such columns.
         return np.broadcast_to(np.float32("nan"), len(raw)), np.broadcast_to(False, len(raw))
     values, unreadable = raw.numbers(name)
     if unreadable.any():
         flags = _by_level(raw, name, "(true)|false", lambda match: bool(match[1]))[0]
-        values, unreadable = np.where(unreadable, flags, values), unreadable & np.isnan(flags)
+        values, unreadable = (
+            np.where(unreadable, flags, values),
+            unreadable & np.isnan(flags) & ~find_infinite(raw, name),
+        )
     too_large = np.abs(values) > 1e30
     values = np.where(too_large, np.nan, values) if too_large.any() else values
     return values.astype(np.float32), unreadable | too_large

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitmill.core.audit import RowAudit, RowFilter, show_rows
+from fitmill.core.audit import RowAudit, RowFilter, by_file, join_audits, show_rows
 from fitmill.core.errors import InputError
 from fitmill.core.raw import RawTable
 from fitmill.core.split import hash_texts, mix
@@ -136,9 +136,7 @@ def filter_loans(
         _drop_unlabelled(file, schema, target, settings.label)
     if has_test:
         _hold_out(whole[-1], own)
-    audit = RowAudit()
-    for file in own:
-        audit.add(file.row_filter.audit)
+    audit = join_audits(by_file((file.source, file.row_filter.audit) for file in own))
     if has_test:
         tested = whole[-1].row_filter.audit
         audit.notes.append(

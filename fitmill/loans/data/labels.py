@@ -15,7 +15,7 @@ from fitmill.core.raw import RawTable
 from fitmill.core.settings import Settings
 from fitmill.core.text import loosen, normalize_name
 from fitmill.loans.boosting.parameters import Task
-from fitmill.loans.data.features import read_category, read_number
+from fitmill.loans.data.features import BLANK_LEVELS, read_category, read_number
 from fitmill.loans.data.names import true_means_bad
 from fitmill.loans.data.schema import Schema
 from fitmill.loans.settings import LabelSettings
@@ -50,9 +50,13 @@ class Target(Settings):
 
 def _levels(texts: Sequence[str]) -> list[str]:
     """`1`, `1.0` and ` 1 ` are one label."""
-    return list(
-        loosen(pd.Index(texts, dtype="str").str.strip()).str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-    )
+    loose = loosen(pd.Index(texts, dtype="str").str.strip()).str.replace(r"^[.,]0+$", "0", regex=True)
+    return list(loose.str.replace(r"^(\d+)(\.0+|,00?)$", r"\1", regex=True))
+
+
+def _read_levels(raw: RawTable, name: str, *, has_signs: bool) -> pd.Categorical:
+    """Beside `+`, a `-` is a label and not a blank."""
+    return read_category(raw, name, BLANK_LEVELS - {"-"} if has_signs else BLANK_LEVELS)
 
 
 def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings: LabelSettings) -> Target:
@@ -61,9 +65,11 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
         return Target(column=column, task=task)
     counts = Counter[str]()
     for raw in files:
-        tally = read_category(raw, raw.require(column, "label.column")).value_counts()
+        tally = _read_levels(raw, raw.require(column, "label.column"), has_signs=True).value_counts()
         for level, count in zip(_levels(list(tally.index)), tally, strict=True):
             counts[level] += count
+    if "+" not in counts and "-" not in [*(settings.bad or []), *(settings.good or [])]:
+        del counts["-"]
     levels = sorted(counts)
     place = f"{raw.source}: the label {column} holds {name_some(levels, 8) or 'nothing'}"
     if task == "multiclass":
@@ -129,7 +135,7 @@ def read_labels(
             (values < 0) & (target.task == "count"), f"{name} is a negative count", show_rows(raw, [name])
         )
         return values, None
-    category = read_category(raw, name)
+    category = _read_levels(raw, name, has_signs="-" in (*target.bad, *target.good, *target.classes))
     numbers = (
         dict.fromkeys(target.good, 0)
         | dict.fromkeys(target.bad, 1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -21,7 +20,8 @@ from fitmill.loans.evaluation.metrics import HEADLINE_METRICS, measure, relative
 from fitmill.loans.evaluation.review import Judged, review
 from fitmill.loans.model import LoanModel
 from fitmill.loans.settings import CleaningSettings, LoansSettings
-from fitmill.reading.files import read_raw_table
+from fitmill.reading.files import read_raw_tables
+from fitmill.reading.sources import DataFile
 from fitmill.storage.models import Twin
 
 RATE_TOLERANCE = 0.1
@@ -31,11 +31,11 @@ RATE_LEVEL = 0.005
 
 
 def follow_files(
-    model: LoanModel, twin: Twin, paths: Sequence[Path], settings: LoansSettings, promised: Metrics
+    model: LoanModel, twin: Twin, files: Sequence[DataFile], settings: LoansSettings, promised: Metrics
 ) -> FollowUp:
     choose = partial(worth_reading, label=settings.label, settings=settings.columns)
     known = header_names(settings.label) | model.wanted
-    raws = [read_raw_table(path, settings.data, known, choose) for path in paths]
+    raws = list(read_raw_tables(files, settings.data, known, choose))
     later, audit = select_later(model, raws, settings.cleaning())
     is_trained = _find_trained(model, twin, later)
     audit.count(TRAINED_ON, int(is_trained.sum()))
