@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks import commands, fits, flows, lists, loans
+from benchmarks import commands, fits, flows, lists, loans, query
 from fitmill.core.environment import quiet_variables
 
 USUAL = {
@@ -21,6 +21,7 @@ PARTS = USUAL | {
     "events-growth": lists.time_growth,
     "loans-accuracy": loans.compare_accuracy,
     "loans-months": loans.retrain_monthly,
+    "query": query.time_query,
 }
 
 os.environ.update(quiet_variables())

@@ -10,7 +10,10 @@ from benchmarks.inputs import real, write_loans, write_ratings
 from benchmarks.timing import FITMILL, Finished, heading, medians, row, run, seconds, settings, workspace
 
 GRID = settings(
-    model__algorithm="sgd", model__learning_rate=[0.08, 0.15, 0.25], model__iterations=[10, 20, 40]
+    model__algorithm="sgd",
+    model__learning_rate=[0.08, 0.15, 0.25],
+    model__iterations=[10, 20, 40],
+    ranking__enabled="false",
 )
 BOOSTING = settings(
     rounds=100, early_stopping=0, xgboost__max_depth=5, xgboost__eta=0.1, split__kind="random"

@@ -17,7 +17,7 @@ from fitmill.lists.catalogue import join_titles
 from fitmill.lists.ids import LOST_DIGITS, find_rounded
 from fitmill.lists.log import Log, join_logs
 from fitmill.lists.periods import describe_time, read_times
-from fitmill.lists.plausibility import require_plausible
+from fitmill.lists.plausibility import note_lookalikes, require_plausible
 from fitmill.lists.roles import Columns
 
 LARGEST_WEIGHT = 1e30
@@ -42,7 +42,7 @@ def clean(raws: Iterable[RawTable], settings: EventsData) -> CleanEvents:
     if not audit.kept:
         raise InputError(f"{name_some(files)} holds no events{audit.mention_dropped()}.")
     log = join_logs({name: part.log for name, part in files.items()})
-    audit.notes.append(_describe(log))
+    audit.notes += [*note_lookalikes(log), _describe(log)]
     return CleanEvents(log, audit, join_titles([part.titles for part in parts]), parts[0].columns)
 
 

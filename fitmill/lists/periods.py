@@ -1,5 +1,7 @@
 """A log's times, and the periods that they fall into."""
 
+import re
+
 import numpy as np
 
 from fitmill.core.raw import RawTable
@@ -9,6 +11,7 @@ PERIOD_DAYS = 14
 FEWEST_PERIODS = 8
 """A log is at least this many default periods long."""
 _SAMPLE = 200_000
+_SERIAL_1970 = 25_569
 _DATES = (1e8, 5e9)
 """Seconds from 1973 to 2128."""
 
@@ -24,8 +27,16 @@ def read_times(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
             return np.where(np.isnat(dates), np.nan, dates.view(np.int64)), unreadable
     times, unreadable = raw.numbers(name)
     usual = np.median(numbers) if len(numbers) else 0
+    if _are_serial_dates(numbers, name):
+        return np.round((times - _SERIAL_1970) * DAY), unreadable
     per_second = next((unit for unit in (1e3, 1e6, 1e9) if are_dates(usual / unit)), None)
     return (times / per_second if per_second else times), unreadable
+
+
+def _are_serial_dates(numbers: np.ndarray, name: str) -> bool:
+    """A spreadsheet's days, which a counter of as many digits could pass for but for its name."""
+    is_dated = bool(re.search("date|time", name, re.IGNORECASE) or (numbers % 1).any())
+    return bool(is_dated and len(numbers) and numbers.min() >= 30_000 and numbers.max() <= 60_000)
 
 
 def _is_compact_date(number: float) -> bool:

@@ -1,9 +1,10 @@
 """Outcomes that are far likelier from a wrong reading than from real data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.errors import InputError, name_some
+from fitmill.core.text import loosen
 from fitmill.lists.log import Log
 
 MANY_ROWS = 200
@@ -30,3 +31,13 @@ def require_plausible(log: Log, audit: RowAudit, roles: str, expected: Collectio
             "the right one, as in --set data.item=COLUMN. If it has no such columns, it is not for this "
             "pipeline. If the data really is like this, add --set data.confirmed=true."
         )
+
+
+def note_lookalikes(log: Log) -> Iterator[str]:
+    for role, ids in (("Users", log.user_ids), ("Items", log.item_ids)):
+        if (
+            not ids.str.fullmatch("[0-9]+").all()
+            and (alike := (loose := loosen(ids)).duplicated(keep=False)).any()
+        ):
+            listed = name_some(map(repr, ids[alike][loose[alike].argsort()]), 6)
+            yield f"{role} whose ids differ only in letter case, width or a period are kept apart: {listed}."

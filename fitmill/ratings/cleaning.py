@@ -1,6 +1,6 @@
 """From a raw table to clean ratings, with an audit of every row."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -13,12 +13,12 @@ from fitmill.core.audit import RowAudit, RowFilter, by_file, join_audits, show_r
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.raw import RawTable
-from fitmill.core.text import factorize_ids, loosen, to_text
+from fitmill.core.text import factorize_ids, to_text
 from fitmill.lists.catalogue import join_titles
 from fitmill.lists.ids import LOST_DIGITS, find_rounded
 from fitmill.lists.log import join_logs
 from fitmill.lists.periods import read_times
-from fitmill.lists.plausibility import require_plausible
+from fitmill.lists.plausibility import note_lookalikes, require_plausible
 from fitmill.ratings.data import Ratings
 from fitmill.ratings.layout import looks_long
 from fitmill.ratings.long import find_long_columns
@@ -91,7 +91,7 @@ def clean(raws: Iterable[RawTable], settings: DataSettings) -> CleanRatings:
     if not audit.kept:
         raise InputError(f"{source} holds no ratings{audit.mention_dropped()}.")
     ratings = ratings.select(~superseded) if superseded.any() else ratings
-    audit.notes += [_describe(ratings), *_note_lookalikes(ratings)]
+    audit.notes += [_describe(ratings), *note_lookalikes(ratings)]
     return CleanRatings(ratings, audit, join_titles(file.titles for file in parts), parts[0].layout)
 
 
@@ -133,13 +133,6 @@ def _describe(ratings: Ratings) -> str:
         f"{len(ratings.user_ids):,} users, {len(ratings.item_ids):,} items; ratings from {low:g} to "
         f"{high:g}, with mean {ratings.mean:.3f}."
     )
-
-
-def _note_lookalikes(ratings: Ratings) -> Iterator[str]:
-    for role, ids in (("Users", ratings.user_ids), ("Items", ratings.item_ids)):
-        if not ids.str.isdigit().all() and (alike := (loose := loosen(ids)).duplicated(keep=False)).any():
-            listed = name_some(map(repr, ids[alike][loose[alike].argsort()]), 6)
-            yield f"{role} whose ids differ only in letter case, width or a period are kept apart: {listed}."
 
 
 def _read_long(raw: RawTable, settings: DataSettings) -> _Melted:

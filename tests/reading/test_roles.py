@@ -222,6 +222,16 @@ def test_ids_that_were_defused_in_a_written_file_are_known_again(tmp_path):
     assert not set(model.recommend(["@1"], exclude=written["item"][:2])["item"]) & set(lists["item"][:2])
 
 
+def test_a_spreadsheets_serial_dates_are_dates_and_a_counter_is_not():
+    def read(**times):
+        return event_cleaning.clean(
+            [as_raw(TABLE.assign(**times))], EventsData(time=next(iter(times)))
+        ).log.times
+
+    assert read(date=45_658 + np.arange(400))[1] == pd.Timestamp("2025-01-02").timestamp()
+    assert read(step=45_658 + np.arange(400))[1] == 45_659
+
+
 def test_a_surveys_second_header_is_no_respondent(tmp_path):
     text = "userid,q1,q2,q3\nYour name,Heat (1995),Up (2009),Ran (1985)\nann,5,,1\nbob,2,3,4\ncy,1,1,\n"
     (tmp_path / "survey.csv").write_text(text)
