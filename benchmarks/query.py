@@ -5,8 +5,8 @@ import sys
 from benchmarks.timing import FITMILL, heading, row, run, seconds, workspace
 
 QUERY = """
-SELECT n / 140 AS user_id, 'item ' || (n::bigint * 7919 % 10007) AS item_id, (1 + n % 9 / 2.0)::float8 AS rating,
-    timestamp '2026-01-01' + n * interval '1 second' AS rated_at
+SELECT n / 140 AS user_id, 'item ' || (n::bigint * 7919 % 10007) AS item_id,
+    (1 + n % 9 / 2.0)::float8 AS rating, timestamp '2026-01-01' + n * interval '1 second' AS rated_at
 FROM generate_series(1, {rows}) AS n
 """
 PEER = """

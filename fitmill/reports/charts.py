@@ -183,7 +183,7 @@ def draw_heat_map(table: pd.DataFrame, title: str) -> Axes:
 def draw_map(users: pd.DataFrame, items: pd.DataFrame, width: float) -> Axes:
     """Points with `x`, `y` and `label`. Earlier rows are named first, where there is room."""
     size = (width, 6.0)
-    axes = _axes("", "factor 1", "factor 2", size=size, left=0.65)
+    axes = _axes("", "factor 1", "factor 2", size=size)
     everything = pd.concat([users, items])[["x", "y"]]
     low, high = everything.min().clip(upper=0), everything.max().clip(lower=0)
     margin = 0.06 * (high - low).clip(lower=1e-9)
