@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextvars import Context
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fitmill.core.environment import quiet_variables, temporary_variables
 from fitmill.core.errors import InputError
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from fitmill.orchestration.outcome import TrainingRun
 
 Place = str | os.PathLike[str]
-Outcome = TypeVar("Outcome", "TrainingRun", "FollowUpRun", "BacktestRun")
 
 
 @checking_keywords
@@ -86,7 +85,7 @@ def backtest(
     return _call(run_backtest, pipeline, config, settings, workspace, data, options)
 
 
-def _call(
+def _call[Outcome: ("TrainingRun", "FollowUpRun", "BacktestRun")](
     run: Callable[..., Outcome],
     pipeline: str,
     config: Place | None,

@@ -45,7 +45,7 @@ def backtest(name: str, data: Sequence[Path], options: Configured, as_json: bool
     show_backtest(run_backtest(pipeline, options.open(), options.settings(pipeline), data, chosen), as_json)
 
 
-def show_backtest(run: "BacktestRun", as_json: bool) -> None:
+def show_backtest(run: BacktestRun, as_json: bool) -> None:
     from fitmill.reports.terminal import print_table
 
     if as_json:

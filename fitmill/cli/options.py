@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from cyclopts import Parameter
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from fitmill.core.settings import PipelineSettings
     from fitmill.storage.workspace import Workspace
 
-AnySettings = TypeVar("AnySettings", bound="PipelineSettings")
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 AsJson = Annotated[Flag, Parameter(name="--json", help="Print one JSON object.")]
@@ -33,7 +32,7 @@ class Place:
         Parameter(help="The folder of conf/, data/ and mlflow.db. Default: FITMILL_WORKSPACE, else here."),
     ] = None
 
-    def open(self) -> "Workspace":
+    def open(self) -> Workspace:
         from fitmill.storage.workspace import Workspace
 
         return Workspace.locate(self.workspace)
@@ -63,7 +62,7 @@ class Configured(Place):
         )
         return replace(self, assignments=[*self.assignments, *given])
 
-    def settings(self, pipeline: "Pipeline[AnySettings]") -> AnySettings:
+    def settings[AnySettings: PipelineSettings](self, pipeline: Pipeline[AnySettings]) -> AnySettings:
         """What the conf file and `--set` say together."""
         from fitmill.storage.configuration import load_settings, parse_assignments
 

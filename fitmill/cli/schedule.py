@@ -100,7 +100,7 @@ def add(
         print(f"Added the schedule {name}. It ticks while `fitmill schedule run` or `fitmill ui` is running.")
 
 
-def _describe_filters(workspace: "Workspace", filters: Filters) -> dict[str, Any]:
+def _describe_filters(workspace: Workspace, filters: Filters) -> dict[str, Any]:
     from fitmill.reading.sources import require_file
 
     described: dict[str, Any] = {"where": filters.where}
@@ -111,7 +111,7 @@ def _describe_filters(workspace: "Workspace", filters: Filters) -> dict[str, Any
     return described
 
 
-def _check_arguments(pipeline: "Pipeline", action: str, files: int, out: Path | None) -> None:
+def _check_arguments(pipeline: Pipeline, action: str, files: int, out: Path | None) -> None:
     if action == "train":
         if out:
             raise InputError("--out is for scoring, not for training.")
@@ -128,7 +128,7 @@ def _check_arguments(pipeline: "Pipeline", action: str, files: int, out: Path | 
         )
 
 
-def schedules_table(workspace: "Workspace") -> "pd.DataFrame":
+def schedules_table(workspace: Workspace) -> pd.DataFrame:
     """Call inside a session."""
     import pandas as pd
 

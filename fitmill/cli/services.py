@@ -86,7 +86,7 @@ def status(*, as_json: AsJson = False, place: Place = HERE) -> None:
         )
 
 
-def _list_evaluations(champions: list["Version"]) -> "pd.DataFrame":
+def _list_evaluations(champions: list[Version]) -> pd.DataFrame:
     import pandas as pd
 
     if not champions:

@@ -23,7 +23,7 @@ def train(
     show_run(run_training(pipeline, options.open(), options.settings(pipeline), data, test, items), as_json)
 
 
-def show_run(run: "TrainingRun", as_json: bool) -> None:
+def show_run(run: TrainingRun, as_json: bool) -> None:
     from fitmill.reports.tables import headline
     from fitmill.reports.terminal import print_line, print_training
 

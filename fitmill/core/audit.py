@@ -42,7 +42,7 @@ class RowAudit:
         if rows:
             self.dropped[reason] = self.dropped.get(reason, 0) + int(rows)
 
-    def add(self, other: "RowAudit") -> None:
+    def add(self, other: RowAudit) -> None:
         self.read += other.read
         self.notes += [note for note in other.notes if note not in self.notes]
         self.rejected += other.rejected
@@ -120,7 +120,7 @@ class RowFilter:
         self._source, self._lines, self._max_rejected = raw.source, lines, max_rejected
         self._record(MALFORMED, len(raw.malformed), raw.malformed)
 
-    def extend(self, other: "RowFilter") -> None:
+    def extend(self, other: RowFilter) -> None:
         """Take on the rows of the file's next partition."""
         self.keep, self._lines = np.append(self.keep, other.keep), np.append(self._lines, other._lines)
         self.audit.add(other.audit)

@@ -39,7 +39,7 @@ class Csr(NamedTuple):
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
     @classmethod
-    def stack(cls, parts: Sequence["Csr"]) -> Self:
+    def stack(cls, parts: Sequence[Csr]) -> Self:
         lengths, indices, data = zip(
             *((part.lengths(), part.indices, part.data) for part in parts), strict=True
         )
@@ -59,13 +59,13 @@ class Csr(NamedTuple):
     def ones(self) -> Self:
         return self._replace(data=np.ones(len(self.indices), np.float32))
 
-    def rows(self, rows: slice) -> "Csr":
+    def rows(self, rows: slice) -> Csr:
         indptr = self.indptr[rows.start : rows.stop + 1]
         return Csr(
             indptr - indptr[0], self.indices[indptr[0] : indptr[-1]], self.data[indptr[0] : indptr[-1]]
         )
 
-    def take(self, rows: np.ndarray, most: int | None = None) -> tuple["Csr", np.ndarray]:
+    def take(self, rows: np.ndarray, most: int | None = None) -> tuple[Csr, np.ndarray]:
         """These rows, each cut after `most` entries; and where their entries were."""
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         lengths = lengths if most is None else np.minimum(lengths, most)
@@ -73,17 +73,17 @@ class Csr(NamedTuple):
         places = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
         return Csr(indptr, self.indices[places], self.data[places]), places
 
-    def head(self, most: int) -> "Csr":
+    def head(self, most: int) -> Csr:
         """The first entries of each row."""
         return self if self.lengths().max(initial=0) <= most else self.take(np.arange(self.height), most)[0]
 
-    def among(self, columns: np.ndarray) -> "Csr":
+    def among(self, columns: np.ndarray) -> Csr:
         """Only these ascending columns, numbered from 0."""
         places = np.minimum(np.searchsorted(columns, self.indices), len(columns) - 1).astype(np.int32)
         kept = columns[places] == self.indices
         return Csr(_starts(kept)[self.indptr], places[kept], self.data[kept])
 
-    def transposed(self, column_counts: np.ndarray) -> "Csr":
+    def transposed(self, column_counts: np.ndarray) -> Csr:
         return Csr.from_pairs(self.indices, self.row_index(), self.data, column_counts)
 
     def frozen(self) -> tuple[np.ndarray, ...]:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 10
 
 
-def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """A table's rows for JSON, with null for what is missing."""
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
@@ -20,7 +20,7 @@ def as_text(title: str, summary: Mapping[str, str]) -> str:
     return "\n".join([title, *(f"  {name:{width}}  {value}" for name, value in summary.items())])
 
 
-def as_html(title: str, summary: Mapping[str, str], tables: Mapping[str, "pd.DataFrame"]) -> str:
+def as_html(title: str, summary: Mapping[str, str], tables: Mapping[str, pd.DataFrame]) -> str:
     """The classes keep Jupyter from reading users' dollar signs as formulas."""
     cell = 'style="text-align: left"'
     rows = "".join(

@@ -7,15 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import count
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 BATCH_ROWS = 2**18
 """Rows at a time, where a whole column's temporary copies would take too much memory."""
-
-Piece = TypeVar("Piece")
-Outcome = TypeVar("Outcome")
 
 
 def thread_count() -> int:
@@ -31,7 +27,7 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="fitmill")
 
 
-def map_threads(work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> list[Outcome]:
+def map_threads[Piece, Outcome](work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> list[Outcome]:
     """`work` on every piece, in order. The caller works too, so calls may nest without deadlock."""
     outcomes: dict[int, Outcome] = {}
     tickets = count()

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fitmill.core import PIPELINES
 from fitmill.core.errors import InputError, suggest
 from fitmill.core.lazy import Lazy
 from fitmill.core.settings import PipelineSettings
-
-AnySettings = TypeVar("AnySettings", bound=PipelineSettings)
 
 
 class Action(NamedTuple):
@@ -24,7 +22,7 @@ class Action(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pipeline(Generic[AnySettings]):
+class Pipeline[AnySettings: PipelineSettings]:
     name: str
     settings: type[AnySettings]
     flow: Lazy

@@ -33,7 +33,7 @@ class Regressors:
     state: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, has_biases: bool, weights: np.ndarray | float = 1.0) -> "Regressors":
+    def of(cls, rows: np.ndarray, has_biases: bool, weights: np.ndarray | float = 1.0) -> Regressors:
         """With biases, the last column of `rows` is this side's, and that of a solution is the other's."""
         features = pad(rows)
         if has_biases:

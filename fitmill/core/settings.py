@@ -62,7 +62,7 @@ class Settings(BaseModel):
             ) from None
 
     @classmethod
-    def describe(cls, prefix: str = "") -> Iterator[tuple[str, type["Settings"]]]:
+    def describe(cls, prefix: str = "") -> Iterator[tuple[str, type[Settings]]]:
         """Every dotted key, with the class that has it."""
         for name, field in cls.model_fields.items():
             if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
@@ -176,7 +176,7 @@ class FileSettings(Settings):
     max_rejected: float = Field(0.05, ge=0, le=1)
     """The share of unreadable rows above which the run stops."""
 
-    def for_reader(self) -> "FileSettings":
+    def for_reader(self) -> FileSettings:
         """Only what changes the cells, so that other changes do not read a file again."""
         return FileSettings.parse(self.model_dump(include=set(FileSettings.model_fields) - {"max_rejected"}))
 

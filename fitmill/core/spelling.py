@@ -10,13 +10,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from fitmill.core.errors import InputError, TrainingError, suggest
 from fitmill.core.settings import Settings, flatten, merge, nest, parse_value
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 FILE_ONLY = ("data.separator", "data.encoding", "data.header", "data.sheet")
 RUN_ONLY = ("name", "refit", "run", "promotion", "baselines", "split.test_share")
@@ -82,7 +79,9 @@ def refuse_unused(given: Mapping[str, Any], unused: Collection[str], why: str) -
             raise InputError(f"{key} would have no effect, because {why}. Leave it out.")
 
 
-def checking_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checking_keywords[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """An unknown keyword is an InputError with the nearest one. A dotted keyword joins `settings`."""
     names = list(inspect.signature(function).parameters)
 

@@ -36,7 +36,7 @@ def as_column(values: Any) -> pa.ChunkedArray:
         return without_views(column)
     try:
         series = pd.Series(values, copy=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"A {type(values).__name__} is not one column of values.") from None
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
         return pa.chunked_array([series.to_numpy()])  # Without the search for missing values.

@@ -1,17 +1,17 @@
 """Lists for the command line and for schedules, with the filters that files give."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from fitmill.core.errors import name_some
 from fitmill.lists.filters import read_item_ids
 from fitmill.lists.recommender import Recommender
 from fitmill.storage.batch import Batch, Output
 
-AnyRecommender = TypeVar("AnyRecommender", bound=Recommender)
 
-
-def prepare(model: AnyRecommender, batch: Batch) -> tuple[AnyRecommender, dict[str, Any], list[str]]:
+def prepare[AnyRecommender: Recommender](
+    model: AnyRecommender, batch: Batch
+) -> tuple[AnyRecommender, dict[str, Any], list[str]]:
     """The model with the batch's catalogue, the keywords for its lists, and what the user should know."""
     model = model.with_items(batch.items) if batch.items else model
     item_ids, notes = model.list_model.history.item_ids, []

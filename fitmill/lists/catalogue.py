@@ -30,7 +30,7 @@ class Catalogue:
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Text, by item id."""
 
-    def updated(self, items: Any, item_ids: pd.Index) -> "Catalogue":
+    def updated(self, items: Any, item_ids: pd.Index) -> Catalogue:
         """With the columns of a file or a table, and with its titles if it has any."""
         if isinstance(items, str | os.PathLike):
             raw = read_raw_table(Path(items), FileSettings(), names.KNOWN)

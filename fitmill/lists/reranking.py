@@ -93,7 +93,7 @@ class Reranker:
     """In XGBoost's own format."""
 
     @cached_property
-    def _booster(self) -> "xgboost.Booster":
+    def _booster(self) -> xgboost.Booster:
         import xgboost  # Only lists need it.
 
         booster = xgboost.Booster(model_file=bytearray(self.booster))

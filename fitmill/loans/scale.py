@@ -43,7 +43,7 @@ class Scale(Settings):
     doubling: Annotated[float, Field(gt=0)] | None = None
     """The points that each doubling of the odds adds. Unset: 20."""
 
-    def updated(self, other: "Scale") -> Self:
+    def updated(self, other: Scale) -> Self:
         """With what the other sets."""
         return self.parse(dict(self) | other.model_dump(include=set(Scale.model_fields), exclude_none=True))
 

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
-from fitmill.core.pipelines import AnySettings, Pipeline
+from fitmill.core.pipelines import Pipeline
 from fitmill.core.plugins import Plugin
+from fitmill.core.settings import PipelineSettings
 from fitmill.reports import progress
 from fitmill.storage.steps import Source, Step
 from fitmill.storage.workspace import Workspace
@@ -17,11 +18,9 @@ from fitmill.storage.workspace import Workspace
 if TYPE_CHECKING:
     from fitmill.tracking.runs import TrackedRun  # Dask workers import this module, and need no MLflow.
 
-Value = TypeVar("Value")
-
 
 @dataclass(eq=False, kw_only=True)
-class Run(Generic[AnySettings]):
+class Run[AnySettings: PipelineSettings]:
     workspace: Workspace
     pipeline: Pipeline[AnySettings]
     settings: AnySettings
@@ -30,7 +29,7 @@ class Run(Generic[AnySettings]):
     items: Source | None = None
     plugins: Mapping[str, Plugin]
     """The user's own code that the settings name, by import path."""
-    tracked: "TrackedRun"
+    tracked: TrackedRun
     title: str
     """What the run is on, such as the name of its file."""
     forced: Collection[str]
@@ -63,7 +62,7 @@ def current_workspace() -> Workspace:
 
 
 @contextmanager
-def holding(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+def holding[Value](variable: ContextVar[Value], value: Value) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

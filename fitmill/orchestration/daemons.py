@@ -46,7 +46,7 @@ class Daemon:
     def _stored(self) -> dict:
         try:
             return dict(read_json(self._file))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {}
 
     def running(self) -> Record | None:

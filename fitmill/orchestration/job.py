@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from fitmill.core.pipelines import AnySettings, Pipeline
-from fitmill.core.settings import BacktestOptions, merge, nest
+from fitmill.core.pipelines import Pipeline
+from fitmill.core.settings import BacktestOptions, PipelineSettings, merge, nest
 from fitmill.reading.sources import DataFile, list_files, require_file
 from fitmill.storage.configuration import read_config
 from fitmill.storage.workspace import Workspace
@@ -33,7 +33,9 @@ class Job(BaseModel):
     def periods(self) -> BacktestOptions:
         return self.backtest or BacktestOptions()
 
-    def load_settings(self, workspace: Workspace, pipeline: Pipeline[AnySettings]) -> AnySettings:
+    def load_settings[AnySettings: PipelineSettings](
+        self, workspace: Workspace, pipeline: Pipeline[AnySettings]
+    ) -> AnySettings:
         stored = read_config(workspace.root / self.config if self.config else None)
         return pipeline.settings.parse(merge(stored, nest(self.settings)))
 

@@ -22,7 +22,7 @@ class Dependencies:
     settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> "Dependencies":
+    def of(cls, arguments: Mapping[str, Any]) -> Dependencies:
         found = cls()
         found.settings = flatten(found._set_aside(dict(sorted(arguments.items()))))
         return found

@@ -12,9 +12,9 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 
 from fitmill.core.errors import InputError, name_some, suggest
-from fitmill.core.pipelines import AnySettings, Pipeline
+from fitmill.core.pipelines import Pipeline
 from fitmill.core.plugins import find_plugins
-from fitmill.core.settings import flatten
+from fitmill.core.settings import PipelineSettings, flatten
 from fitmill.orchestration import mlflow_server, prefect_server
 from fitmill.orchestration.context import CURRENT_RUN, Run, current_workspace, holding
 from fitmill.orchestration.deployments import PROCESS_LABEL
@@ -67,7 +67,9 @@ def forced_steps(pipeline: Pipeline, first: str | None) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_run(pipeline: Pipeline[AnySettings], job: Job) -> Iterator[Run[AnySettings]]:
+def open_run[AnySettings: PipelineSettings](
+    pipeline: Pipeline[AnySettings], job: Job
+) -> Iterator[Run[AnySettings]]:
     """Steps that are called inside belong to the run."""
     workspace = current_workspace()
     settings, files = job.load_settings(workspace, pipeline), job.data_files(workspace)

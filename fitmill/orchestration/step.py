@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, ParamSpec, Self, get_type_hints
+from typing import Any, Self, get_type_hints
 
 import pyarrow
 from prefect import get_run_logger
@@ -19,9 +19,7 @@ from fitmill.orchestration.keys import Dependencies
 from fitmill.orchestration.retries import retrying
 from fitmill.reports import progress
 from fitmill.storage.code import digest_step_code
-from fitmill.storage.steps import Result, Step, run_step
-
-Arguments = ParamSpec("Arguments")
+from fitmill.storage.steps import Step, run_step
 
 _DRAFT: ContextVar[Path] = ContextVar("draft")
 
@@ -35,7 +33,7 @@ def step_folder() -> Path:
     return _DRAFT.get()
 
 
-class StepTask(Generic[Arguments, Result]):
+class StepTask[**Arguments, Result]:
     """Calling it inside a run gives a `Step`, a small reference to the stored result."""
 
     def __init__(self, kind: str, function: Callable[Arguments, Result]) -> None:
@@ -49,7 +47,7 @@ class StepTask(Generic[Arguments, Result]):
         other.name = f"{self.kind} {label}".strip()
         return other
 
-    def prepare(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> "Call[Result]":
+    def prepare(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Call[Result]:
         """For `run_each`."""
         assert not arguments, "A step takes keyword arguments only."
         return Call(self, keywords, CURRENT_RUN.get())
@@ -58,7 +56,9 @@ class StepTask(Generic[Arguments, Result]):
         return run_each([self.prepare(*arguments, **keywords)], None)[0]
 
 
-def step(kind: str) -> Callable[[Callable[Arguments, Result]], StepTask[Arguments, Result]]:
+def step[**Arguments, Result](
+    kind: str,
+) -> Callable[[Callable[Arguments, Result]], StepTask[Arguments, Result]]:
     """`storage.results` lists what the fields of the function's result may be."""
     return lambda function: StepTask(kind, function)
 
@@ -68,7 +68,7 @@ def list_steps(module: ModuleType) -> list[str]:
     return [value.kind for value in vars(module).values() if isinstance(value, StepTask)]
 
 
-class Call(Generic[Result]):
+class Call[Result]:
     """A step with its arguments, which another process can run."""
 
     def __init__(self, task: StepTask[Any, Result], arguments: Mapping[str, Any], run: Run) -> None:
@@ -113,7 +113,7 @@ def _execute(name: str, call: Call, inputs: list[Step]) -> Step | State:
     return Completed(name="Cached", message=done.why, data=done) if done.state == "reused" else done
 
 
-def run_each(calls: Sequence[Call[Result]], runner: TaskRunner | None) -> list[Step[Result]]:
+def run_each[Result](calls: Sequence[Call[Result]], runner: TaskRunner | None) -> list[Step[Result]]:
     """On a runner, or else here and in turn. One that fails lets the others finish, and then raises."""
     run, steps, errors = CURRENT_RUN.get(), [], []
     try:

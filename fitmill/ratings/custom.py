@@ -36,7 +36,7 @@ class CustomPredictor(Predictor):
     mean: float
 
     @classmethod
-    def around(cls, fitted: Any, plugin: Plugin, ratings: "Ratings") -> Self:
+    def around(cls, fitted: Any, plugin: Plugin, ratings: Ratings) -> Self:
         if not is_dataclass(fitted) or not callable(getattr(fitted, "score", None)):
             raise InputError(
                 f"{plugin.path} must give a dataclass with score(user_index, item_index), and gave a "
@@ -109,7 +109,7 @@ class CustomPredictor(Predictor):
             np.save(folder / f"field_{name}.npy", array)
 
     @staticmethod
-    def read(folder: Path) -> "CustomPredictor":
+    def read(folder: Path) -> CustomPredictor:
         about = read_json(folder / "custom.json")
         sources = {
             file: (folder / "code" / file).read_text(encoding="utf-8") for file in about["plugin"]["sources"]
@@ -132,5 +132,5 @@ def _can_be_saved(value: Any) -> bool:
     try:
         # A dictionary by numbers would come back as one by text.
         return bool(json.loads(json.dumps(value)) == value) or isinstance(value, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False

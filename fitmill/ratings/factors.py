@@ -29,7 +29,7 @@ class Side:
     @classmethod
     def with_unknown(
         cls, vectors: np.ndarray, biases: np.ndarray, *, centered: bool, order: np.ndarray | None = None
-    ) -> "Side":
+    ) -> Side:
         """A copy of the rows, in some `order`. An unknown id gets zeros if centered, else the average row."""
         picks = np.append(np.arange(len(vectors)) if order is None else order, 0)
 
@@ -117,7 +117,7 @@ class Factors(Predictor):
                     np.save(folder / f"{name}_{part}.npy", array)
 
     @staticmethod
-    def read(folder: Path) -> "Factors":
+    def read(folder: Path) -> Factors:
         def side(name: str) -> Side:
             has_variances = (folder / f"{name}_variances.npy").exists()
             variances = load_array(folder, f"{name}_variances") if has_variances else None

@@ -31,7 +31,7 @@ class Predictor(ABC):
         """A row per item, such that items which are rated alike point the same way."""
 
     @abstractmethod
-    def fold_in(self, rated: Csr, scale: tuple[float, float]) -> tuple["Predictor", int]:
+    def fold_in(self, rated: Csr, scale: tuple[float, float]) -> tuple[Predictor, int]:
         """A predictor, and the index in it that stands for a new user with this one row of ratings."""
 
     @abstractmethod
@@ -49,7 +49,7 @@ class Predictor(ABC):
         return {}
 
     @staticmethod
-    def read(folder: Path) -> "Predictor":
+    def read(folder: Path) -> Predictor:
         from fitmill.ratings.custom import CustomPredictor
         from fitmill.ratings.factors import Factors
 

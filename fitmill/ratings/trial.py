@@ -49,7 +49,7 @@ class Trial(Settings):
             key: value for key, value in self.settings.items() if value is not None
         }
 
-    def stopped_at(self, iterations: int) -> "Trial":
+    def stopped_at(self, iterations: int) -> Trial:
         return (
             Trial.parse(dict(self) | {"iterations": [iterations], "early_stopping": 0})
             if self.iterations

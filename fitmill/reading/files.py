@@ -154,7 +154,7 @@ def _parse_records(
     for number, line in batch:
         try:
             record = decoder.decode(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if isinstance(record, dict) and record:
             records.append(record)

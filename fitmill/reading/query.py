@@ -61,7 +61,7 @@ def _find_address(text: str, source: str) -> tuple[str, sqlalchemy.URL]:
         raise InputError(f"{source} is a query, and the environment variable {variable} is not set. {advice}")
     try:
         url = sqlalchemy.make_url(os.environ[variable])
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise InputError(f"{variable} does not hold an address. {advice}") from None
     if "@" in (url.host or ""):
         raise InputError(f"In {variable}, write each @ of the password as %40.")

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -20,7 +20,6 @@ from matplotlib.transforms import Bbox
 
 from fitmill.core.parallel import batches
 
-Arguments = ParamSpec("Arguments")
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 _COLOURS = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31"]
 _STYLE = {
@@ -46,7 +45,7 @@ _PLAIN = ticker.FuncFormatter(
 )
 
 
-def chart(draw: Callable[Arguments, Axes]) -> Callable[Arguments, str]:
+def chart[**Arguments](draw: Callable[Arguments, Axes]) -> Callable[Arguments, str]:
     """Draw in the common style, and give the SVG."""
 
     @wraps(draw)

@@ -15,7 +15,7 @@ class Summary:
     uses: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         return Summary(self.uses + other.uses, self.doubts + other.doubts)
 
 

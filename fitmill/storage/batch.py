@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
 
 import pandas as pd
 
-from fitmill.core.pipelines import AnySettings
+from fitmill.core.settings import PipelineSettings
 from fitmill.reading.sources import DataFile
 
 
 @dataclass(frozen=True)
-class Batch(Generic[AnySettings]):
+class Batch[AnySettings: PipelineSettings]:
     settings: AnySettings
     files: Sequence[DataFile] = ()
     n: int = 10

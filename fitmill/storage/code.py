@@ -126,7 +126,7 @@ class _Outlines:
 
     @staticmethod
     @cache
-    def of(workspace: Workspace) -> "_Outlines":
+    def of(workspace: Workspace) -> _Outlines:
         return _Outlines(workspace.state() / "outlines.json")
 
     def get(self, path: Path) -> _Outline:

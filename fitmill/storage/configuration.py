@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fitmill.core.errors import InputError, suggest
-from fitmill.core.pipelines import AnySettings, Pipeline
-from fitmill.core.settings import merge, nest, parse_value
+from fitmill.core.pipelines import Pipeline
+from fitmill.core.settings import PipelineSettings, merge, nest, parse_value
 from fitmill.storage.workspace import Workspace
 
 
@@ -33,7 +33,7 @@ def find_config(workspace: Workspace, pipeline: str, given: Path | None) -> Path
     raise InputError(f"There is no conf file {given}.{suggest(name, packaged_files())}")
 
 
-def load_settings(
+def load_settings[AnySettings: PipelineSettings](
     workspace: Workspace, pipeline: Pipeline[AnySettings], config: Path | None, changes: Mapping[str, Any]
 ) -> AnySettings:
     """Defaults yield to the conf file, and that to `changes`."""

@@ -15,7 +15,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,8 @@ from fitmill.core.raw import RawTable
 from fitmill.storage import tables
 from fitmill.storage.files import read_json, write_json
 
-Item = TypeVar("Item")
 
-
-class Batches(Generic[Item]):
+class Batches[Item]:
     """Items of which only one need be in memory: each is written as it comes, and read when asked for."""
 
     def __init__(self, items: Iterable[Item] = (), loaders: Iterable[Callable[[], Item]] = ()) -> None:

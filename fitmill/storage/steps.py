@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import map_threads
@@ -21,7 +21,6 @@ from fitmill.storage.workspace import Workspace
 if TYPE_CHECKING:
     import pyarrow
 
-Result = TypeVar("Result")
 
 MANIFEST = "step.json"
 _HASHING = threading.Lock()
@@ -37,7 +36,7 @@ class Source:
     """Its size and the time of its last change."""
 
     @classmethod
-    def of(cls, file: DataFile) -> "Source":
+    def of(cls, file: DataFile) -> Source:
         require_file(file.path)
         with _HASHING:
             return cls(file, _digest_at(file.path, stamp := _stamp(file.path)), stamp)
@@ -82,7 +81,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Step(Generic[Result]):
+class Step[Result]:
     """A small reference to a step's folder, which is what tasks hand to each other."""
 
     name: str
@@ -139,7 +138,7 @@ class StepKey:
     code: str
 
 
-def run_step(
+def run_step[Result](
     workspace: Workspace,
     shelf: str,
     key: StepKey,
@@ -188,7 +187,7 @@ def run_step(
     )
 
 
-def store_table(workspace: Workspace, table: "pyarrow.Table", name: str) -> Path:
+def store_table(workspace: Workspace, table: pyarrow.Table, name: str) -> Path:
     """A Python caller's table as a file among the steps, where a rerun finds it and `clean` can free it."""
     from fitmill.storage.tables import write_table
 
@@ -219,7 +218,7 @@ def _digest_files(folder: Path) -> dict[str, str]:
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
     try:
         return dict(read_json(folder / MANIFEST))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -75,14 +75,14 @@ def may_have_open_runs(workspace: Workspace) -> bool:
         return bool(connection.execute("SELECT 1 FROM runs WHERE status = 'RUNNING'").fetchone())
 
 
-def connect(workspace: Workspace) -> "MlflowClient":
+def connect(workspace: Workspace) -> MlflowClient:
     """A client for the workspace, whose database is made on first use."""
     uri = team_uri()
     return _connect(workspace, uri, "" if uri else workspace.identity())
 
 
 @cache
-def _connect(workspace: Workspace, uri: str | None, identity: str) -> "MlflowClient":
+def _connect(workspace: Workspace, uri: str | None, identity: str) -> MlflowClient:
     """A folder that was emptied has a new identity, and needs a new client."""
     from mlflow import MlflowClient
 

@@ -72,7 +72,7 @@ class Trial(Settings):
     def task(self) -> Task:
         return TASKS[self.parameters["objective"]]
 
-    def stopped_at(self, rounds: int) -> "Trial":
+    def stopped_at(self, rounds: int) -> Trial:
         """For a fit on more rows. A member of the blend then gets more rounds, up to the limit."""
         if self.is_member:
             rounds = min(int(MORE_ROUNDS * rounds), self.rounds[-1])

@@ -38,7 +38,7 @@ class Target(Settings):
     classes: list[str] = []  # noqa: RUF012
     is_status: bool = False
 
-    def agrees_with(self, other: "Target") -> bool:
+    def agrees_with(self, other: Target) -> bool:
         """Whether a model of one can be judged on labels of the other."""
         same_kind = (normalize_name(self.column), self.task, self.classes) == (
             normalize_name(other.column),

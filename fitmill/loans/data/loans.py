@@ -28,10 +28,10 @@ class Rows(NamedTuple):
     coded: pd.DataFrame
     labels: np.ndarray
     weights: np.ndarray | None = None
-    population: "Loans | None" = None
+    population: Loans | None = None
     """The loans that these are a sample of, where Dask's workers boost on all of them."""
 
-    def take(self, rows: np.ndarray | slice) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> Rows:
         return Rows(
             self.coded.iloc[rows], self.labels[rows], None if self.weights is None else self.weights[rows]
         )

@@ -32,7 +32,7 @@ class Judged:
     predictions: np.ndarray
 
     @classmethod
-    def of(cls, model: LoanModel, loans: Loans) -> "Judged":
+    def of(cls, model: LoanModel, loans: Loans) -> Judged:
         rows = loans.encode(model.card.encoder)
         return cls(model, loans, rows, model.predict_coded(rows.coded))
 

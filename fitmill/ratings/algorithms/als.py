@@ -23,19 +23,19 @@ OVERSHOOT = 1.4
 
 class Als(PenalizedFactorization):
     @classmethod
-    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+    def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
         ids = len(ratings.user_ids) + len(ratings.item_ids)
         penalty = round(min(0.12, max(0.04, 0.6 * math.sqrt(ids / len(ratings)))), 2)
         return {"factors": [31], "regularization": [penalty * rating_unit(ratings)], "iterations": [10]}
 
-    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+    def start(self, ratings: Ratings, seed: int) -> Trainer:
         return AlsTrainer(ratings, self, seed)
 
 
 class AlsTrainer:
     """The objective is `sum e^2 + penalty sum count |row|^2`. A row's last column is its bias, if any."""
 
-    def __init__(self, ratings: "Ratings", algorithm: Als, seed: int) -> None:
+    def __init__(self, ratings: Ratings, algorithm: Als, seed: int) -> None:
         self._ratings, self._algorithm = ratings, algorithm
         self._by_user, self._by_item = map_threads(
             lambda side: getattr(ratings, side), ["by_user", "by_item"]

@@ -26,12 +26,12 @@ class Algorithm(Settings):
     # A user's class is built while its module is at hand.
     model_config = ConfigDict(defer_build=False)
 
-    def fit(self, ratings: "Ratings", seed: int) -> Fitted:
+    def fit(self, ratings: Ratings, seed: int) -> Fitted:
         """A dataclass of arrays and numbers whose `score` predicts `ratings.values`."""
         raise NotImplementedError(f"{type(self).__name__} needs a method fit(self, ratings, seed).")
 
     @classmethod
-    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+    def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
         """What to try for settings that are not `given`, where that is several values or follows the data."""
         return {}
 
@@ -57,9 +57,9 @@ class IterativeAlgorithm(Algorithm):
     has_objective_per_iteration: ClassVar[bool] = True
     """If not, it gives one for each call of `advance`, and is stopped often enough to draw a curve."""
 
-    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+    def start(self, ratings: Ratings, seed: int) -> Trainer:
         raise NotImplementedError(f"{type(self).__name__} needs a method start(self, ratings, seed).")
 
-    def start_size(self, ratings: "Ratings") -> float:
+    def start_size(self, ratings: Ratings) -> float:
         """About what the start adds to the objective, so that a wide one is not taken for divergence."""
         return 0.0

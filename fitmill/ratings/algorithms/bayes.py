@@ -32,10 +32,10 @@ WARM_UP = 20
 
 class Bayes(Factorization):
     @classmethod
-    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+    def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
         return {"factors": [23], "iterations": [200]}
 
-    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+    def start(self, ratings: Ratings, seed: int) -> Trainer:
         return BayesTrainer(ratings, self, seed)
 
 
@@ -83,7 +83,7 @@ class _Chain:
         )
         self.rows = self.expected[:-1] + self._noise
 
-    def add_variances(self, other: "_Chain", has_biases: bool, weight: float) -> None:
+    def add_variances(self, other: _Chain, has_biases: bool, weight: float) -> None:
         """How far this draw moves each row's predictions, averaged over the other side's ratings."""
         features = Regressors.of(other.expected[:-1], has_biases).features[:, : self.rows.shape[1]]
         shares = (np.diff(other.rated.indptr) / other.rated.indptr[-1]).astype(np.float32)
@@ -95,7 +95,7 @@ class _Chain:
 class BayesTrainer:
     """The objective is the sum of the current draw's squared errors."""
 
-    def __init__(self, ratings: "Ratings", algorithm: Bayes, seed: int) -> None:
+    def __init__(self, ratings: Ratings, algorithm: Bayes, seed: int) -> None:
         self._ratings, self._algorithm, self._draws = ratings, algorithm, 0
         self._random = np.random.default_rng(seed)
         sides = map_threads(lambda side: getattr(ratings, side), ["by_user", "by_item"])

@@ -24,14 +24,14 @@ class Factorization(IterativeAlgorithm):
     start_deviation: Annotated[float, Field(gt=0)] | None = None
     """The standard deviation of the random factors at the start."""
 
-    def start_size(self, ratings: "Ratings") -> float:
+    def start_size(self, ratings: Ratings) -> float:
         variance = (self.start_deviation or 0.1 * np.sqrt(ratings.spread)) ** 2
         return float(
             len(ratings) * self.factors * variance * (variance + 2 * getattr(self, "regularization", 0))
         )
 
     def draw_start(
-        self, random: np.random.Generator, rows: int, ratings: "Ratings", usual: float
+        self, random: np.random.Generator, rows: int, ratings: Ratings, usual: float
     ) -> np.ndarray:
         """Normal factors, (rows, rank). `usual` is the algorithm's deviation for ratings of unit spread."""
         factors = random.standard_normal((rows, self.factors), np.float32)
@@ -39,7 +39,7 @@ class Factorization(IterativeAlgorithm):
         return factors
 
     def assemble(
-        self, ratings: "Ratings", users: tuple[np.ndarray, np.ndarray], items: tuple[np.ndarray, np.ndarray]
+        self, ratings: Ratings, users: tuple[np.ndarray, np.ndarray], items: tuple[np.ndarray, np.ndarray]
     ) -> Factors:
         """A model from each side's (vectors, biases)."""
         user_side, item_side = (
@@ -53,6 +53,6 @@ class PenalizedFactorization(Factorization):
     """The L2 penalty."""
 
 
-def rating_unit(ratings: "Ratings") -> float:
+def rating_unit(ratings: Ratings) -> float:
     """Plain gradients and penalties grow with the ratings' spread. Coarse, so that it stays put."""
     return 2.0 ** round(math.log2(ratings.spread))

@@ -30,11 +30,11 @@ class GradientDescent(_Descent):
     """The step size. With `auto`, `gd` needs none and stops by itself."""
 
     @classmethod
-    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+    def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
         penalty = 12 * rating_unit(ratings)
         return {"factors": [16], "learning_rate": ["auto"], "regularization": [penalty], "iterations": [300]}
 
-    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+    def start(self, ratings: Ratings, seed: int) -> Trainer:
         return (LbfgsTrainer if self.learning_rate == "auto" else BatchTrainer)(ratings, self, seed)
 
 
@@ -43,7 +43,7 @@ class UserSgd(_Descent):
     has_objective_per_iteration: ClassVar[bool] = False
 
     @classmethod
-    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+    def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
         unit, users = rating_unit(ratings), len(ratings.user_ids)
         rates = [0.0003] if "iterations" in given else [0.0001, 0.0003, 0.001]
         return {
@@ -53,12 +53,12 @@ class UserSgd(_Descent):
             "iterations": [100 * users, 300 * users],
         }
 
-    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+    def start(self, ratings: Ratings, seed: int) -> Trainer:
         return UserTrainer(ratings, self, seed)
 
 
 class _GradientTrainer:
-    def __init__(self, ratings: "Ratings", algorithm: _Descent, seed: int) -> None:
+    def __init__(self, ratings: Ratings, algorithm: _Descent, seed: int) -> None:
         from fitmill.ratings.kernels import gradient  # Checking settings needs no numba.
 
         self._kernels = gradient
@@ -109,7 +109,7 @@ class UserTrainer(_GradientTrainer):
 class LbfgsTrainer(_GradientTrainer):
     """SciPy's L-BFGS cannot pause between iterations, so only its line search is used."""
 
-    def __init__(self, ratings: "Ratings", algorithm: _Descent, seed: int) -> None:
+    def __init__(self, ratings: Ratings, algorithm: _Descent, seed: int) -> None:
         super().__init__(ratings, algorithm, seed)
         self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=LBFGS_MEMORY)
         self._recent: deque[float] = deque(maxlen=6)

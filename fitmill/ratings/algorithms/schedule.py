@@ -29,12 +29,12 @@ class Steps(NamedTuple):
     bias_penalty: float
 
 
-def row_shares(algorithm: "Sgd", counts: np.ndarray) -> np.ndarray:
+def row_shares(algorithm: Sgd, counts: np.ndarray) -> np.ndarray:
     """A row with many ratings takes many steps, and so smaller ones."""
     return (1 + counts / 250) ** -0.7 if algorithm.schedule == "adaptive" else np.ones_like(counts)
 
 
-def plan_pass(algorithm: "Sgd", done: int, unit: float) -> Steps:
+def plan_pass(algorithm: Sgd, done: int, unit: float) -> Steps:
     """The steps follow the distance that has been covered, so a lower rate takes longer over the same way."""
     rate, penalty = algorithm.learning_rate, algorithm.regularization
     if algorithm.schedule == "constant":

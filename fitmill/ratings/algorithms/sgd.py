@@ -32,7 +32,7 @@ class Sgd(PenalizedFactorization):
     """With `adaptive`, the steps fall with the passes, and are smaller for a row with many ratings."""
 
     @classmethod
-    def default_grid(cls, ratings: "Ratings", given: Mapping[str, list[Any]]) -> Axes:
+    def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
         unit = rating_unit(ratings)
         if given.get("schedule") == ["constant"]:
             rates, passes = [0.005 / unit, 0.01 / unit, 0.02 / unit], [10, 20, 40]
@@ -45,7 +45,7 @@ class Sgd(PenalizedFactorization):
             "iterations": passes,
         }
 
-    def start(self, ratings: "Ratings", seed: int) -> Trainer:
+    def start(self, ratings: Ratings, seed: int) -> Trainer:
         return SgdTrainer(ratings, self, seed)
 
 
@@ -74,7 +74,7 @@ class _Side:
 class SgdTrainer:
     """The objective is the sum of each step's squared error and penalty."""
 
-    def __init__(self, ratings: "Ratings", algorithm: Sgd, seed: int) -> None:
+    def __init__(self, ratings: Ratings, algorithm: Sgd, seed: int) -> None:
         from fitmill.ratings.kernels import sgd  # Checking settings needs no numba.
 
         self._kernels = sgd
