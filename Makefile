@@ -46,6 +46,7 @@ $(VENV)/.dev: $(VENV)/.installed
 # LIBMF's default build is less than half as fast as it can be.
 LIBMF_FLAGS := -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
 $(VENV)/.peers: $(VENV)/.dev
-	$(INSTALL) catboost cmfrec implicit lightgbm myfm
+	IMPLICIT_DISABLE_CUDA=1 $(INSTALL) cmfrec implicit lightgbm myfm
+	-$(INSTALL) --only-binary catboost catboost  # Only loans-accuracy needs it.
 	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp $(INSTALL) --no-cache --no-binary libmf libmf
 	touch $@
