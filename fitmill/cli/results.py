@@ -30,7 +30,9 @@ def show_check(
         write_rejected(rejected, audit)
         notes.append(f"The rows that could not be read are in {rejected}, with their lines and reasons.")
     if as_json:
-        print_json({"rows": audit.rows(), **facts, "notes": notes, "rejected": rejected})
+        print_json(
+            {"rows": audit.rows(), "files": audit.files, **facts, "notes": notes, "rejected": rejected}
+        )
     else:
         print_line("\n".join(notes) + "\n")
         print_table(audit.to_frame())

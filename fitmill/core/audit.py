@@ -49,8 +49,7 @@ class RowAudit:
         self.dropped = dict(Counter(self.dropped) + Counter(other.dropped))
 
     def rows(self) -> dict[str, Any]:
-        rows = {"read": self.read, "kept": self.kept, "dropped": self.dropped}
-        return rows | {"files": self.files} if len(self.files) > 1 else rows
+        return {"read": self.read, "kept": self.kept, "dropped": self.dropped}
 
     def count_files(self, names: Sequence[str]) -> None:
         """Of several files, say what each gave. One that has not been counted had no rows."""

@@ -64,6 +64,7 @@ class TrainingRun:
         return {
             "run_id": self.run_id,
             "rows": self.audit.rows(),
+            "files": self.audit.files,
             **self.sizes,
             "metrics": self.metrics,
             "baselines": evaluation.baselines,

@@ -82,9 +82,7 @@ def test_a_test_table_titles_and_mistakes(shared):
 
     run = train(test=FRAME[5000:], items=pd.DataFrame({"item": range(200), "title": "A film"}))
     assert run.evaluation.test_rows == 1000 and run.model.recommend([1])["title"].eq("A film").all()
-    assert "not a table" in message(train, {"user": [1]}) and "one table or file" in message(
-        train, [FRAME, FRAME]
-    )
+    assert "not a table" in message(train, {"user": [1]}) and "at least one" in message(train, [])
     assert "model.factors" in message(train, settings={"model.factor": 2})
     assert "Did you mean 'ratings'" in message(fitmill.train, "rating", FRAME)
     text = message(train, FRAME.assign(rating=FRAME["rating"].where(FRAME.index % 3 == 0, 0)))

@@ -24,7 +24,7 @@ def test_a_folder_is_said_counted_and_read_only_where_it_is_new(shared):
     shared.save("days/3.csv", RATINGS[8000:])
     result = shared.json("ratings", "train", "days", *options)
     assert ran(result)[:2] == ["ingest 3.csv", "clean"]
-    assert [each["kept"] for each in result["rows"]["files"].values()] == [4000, 0, 4000, len(RATINGS) - 8000]
+    assert [each["kept"] for each in result["files"].values()] == [4000, 0, 4000, len(RATINGS) - 8000]
 
     shared.run("ratings", "predict", "days", "--out", "all.csv", *sets(name="daily"))
     assert shared.read("all.csv")["file"].value_counts()["2.csv"] == 4000

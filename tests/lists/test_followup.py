@@ -76,7 +76,7 @@ def test_ratings_figures_equal_scikit_learns_on_the_pairs_that_it_lacks():
     frame = generate_ratings(200, 120, 9000)
     past, later = frame[:8000], frame[8000:]
     model = ratings.fit(past, algorithm="als")
-    files = [as_raw(frame), as_raw(later[:10].drop(columns="timestamp"))]
+    files = [as_raw(frame), as_raw(later[:10])]
     rows, audit = select_later(model, np.zeros(1, np.uint64), files, DataSettings())
     found, predictions = (
         follow_up(model, rows, audit, {"rmse": 0.5}),

@@ -91,7 +91,7 @@ def test_a_loan_in_two_files_counts_once_in_its_latest_state(order):
         loan_status="Current", last_pymnt_d="Jan-2014", last_credit_pull_d="Jan-2014"
     )
     cleaned = clean(*[earlier, LOANS][::order])
-    assert cleaned.audit.rows() | {"files": None} == {"files": None} | {
+    assert cleaned.audit.rows() == {
         "read": 2300,
         "kept": 2000,
         "dropped": {"an earlier state of the same loan": 300},

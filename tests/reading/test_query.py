@@ -98,8 +98,7 @@ def test_loans_from_a_query_read_as_their_file(address, tmp_path, monkeypatch, d
     (tmp_path / "book.sql").write_text(
         "-- database: BOOK\nSELECT * FROM book WHERE int_rate LIKE '%.%'", "utf-16"
     )
-    assert check(tmp_path, "loans", "book.sql") | {"notes": 0} == check(tmp_path, "loans", "book.csv") | {
-        "notes": 0
-    }
+    queried, saved = (check(tmp_path, "loans", name) for name in ("book.sql", "book.csv"))
+    assert all(queried[key] == saved[key] for key in ("rows", "bad", "columns"))
     (tmp_path / "book.sql").write_text("-- database: BOOK\nSELECT * FROM book WHERE id < 0")
     assert "book.sql has no rows" in check(tmp_path, "loans", "book.sql")

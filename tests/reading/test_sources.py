@@ -58,10 +58,10 @@ def test_daily_files_read_as_one_and_each_is_counted(tmp_path, pipeline, table):
     table[3:500].iloc[:, ::-1].to_csv(days / "3.csv.gz", index=False, sep=";")
     table[500:].to_parquet(days / "4.parquet")
     whole, parts = check(tmp_path, pipeline, "whole.csv"), check(tmp_path, pipeline, "days")
-    counts = parts["rows"].pop("files")
+    counts = parts["files"]
     assert [each["kept"] for each in counts.values()] == [3, 0, 497, len(table) - 500]
     assert "No row was kept from 2.csv." in parts["notes"]
-    assert parts | {"notes": None} == whole | {"notes": None}
+    assert parts | {"notes": None, "files": None} == whole | {"notes": None, "files": None}
     assert check(tmp_path, pipeline, "days/*.csv*")["rows"]["kept"] == 500
 
 
@@ -69,7 +69,7 @@ def test_a_partition_gives_back_its_column(tmp_path):
     LOANS.to_parquet(tmp_path / "book", partition_cols=["loan_status", "term"])
     LOANS.to_parquet(tmp_path / "whole.parquet")
     whole, parts = check(tmp_path, "loans", "whole.parquet"), check(tmp_path, "loans", "book")
-    assert len(parts["rows"]["files"]) == 4
+    assert len(parts["files"]) == 4
     assert (parts["bad"], parts["rows"]["kept"]) == (whole["bad"], len(LOANS))
     assert sorted(map(str, parts["columns"])) == sorted(map(str, whole["columns"]))
 
@@ -85,7 +85,7 @@ def test_a_loan_column_is_judged_on_all_files(tmp_path):
 def test_a_later_file_replaces_a_rating_and_a_fault_names_its_file(tmp_path):
     for name, table in (("a", RATINGS), ("b", RATINGS[:5].assign(rating=1)), ("c", RATINGS)):
         table.drop(columns="timestamp").to_csv(tmp_path / f"{name}.csv", index=False)
-    assert [each["kept"] for each in check(tmp_path, "ratings", "[ab].csv")["rows"]["files"].values()] == [
+    assert [each["kept"] for each in check(tmp_path, "ratings", "[ab].csv")["files"].values()] == [
         len(RATINGS) - 5,
         5,
     ]
