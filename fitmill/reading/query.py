@@ -72,7 +72,9 @@ def _fetch(text: str, source: str) -> Iterator[pa.Table]:
     """At least one table. Nothing is committed."""
     variable, url = _find_address(text, source)
     try:
-        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        # By default, SQLite's driver commits a change that begins with WITH.
+        options = {"autocommit": False} if url.drivername in ("sqlite", "sqlite+pysqlite") else {}
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=options)
         with engine.connect() as connection:
             streaming = connection.execution_options(stream_results=True, no_parameters=True)
             result = streaming.exec_driver_sql(text.strip().removesuffix(";"))

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 from fitmill.core.errors import InputError
 
 _NOT_DATA = re.compile(
-    r"\.|~\$|_(success|(common_)?metadata|temporary|started_|committed_)|readme|licen[cs]e|thumbs\.db$"
-    r"|desktop\.ini$",
+    r"\.|~\$|_(success|(common_)?metadata|temporary|started_|committed_)"
+    r"|((readme|licen[cs]e)(\.(md|rst|txt))?|thumbs\.db|desktop\.ini)$",
     re.IGNORECASE,
 )
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}

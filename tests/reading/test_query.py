@@ -69,6 +69,13 @@ def test_a_query_changes_nothing(run, address):
     assert len(run("TABLE kept")[0]) == 1
 
 
+def test_a_query_changes_nothing_in_sqlite(run, tmp_path, monkeypatch):
+    monkeypatch.setenv(query.VARIABLE, address := f"sqlite:///{tmp_path}/book.db")
+    execute(address, "CREATE TABLE kept AS SELECT 1 AS n")
+    run("WITH one AS (SELECT 1) DELETE FROM kept RETURNING n")
+    assert len(run("SELECT * FROM kept")[0]) == 1
+
+
 def test_a_fault_is_named_without_the_address(run, address, monkeypatch):
     assert '"absent" does not exist' in message(run, "SELECT * FROM absent")
     wrong = {

@@ -41,6 +41,11 @@ def test_a_folder_or_a_pattern_gives_its_data_files_once_and_in_order(tmp_path):
     assert names(folder / "**" / "day9.csv") == ["day9.csv", "old/day9.csv"]
 
 
+def test_data_whose_name_begins_like_a_licence_is_read(tmp_path):
+    touch(tmp_path, "LICENSE.txt", "licenses-sold.csv", "readmes.csv")
+    assert names(tmp_path) == ["licenses-sold.csv", "readmes.csv"]
+
+
 def test_what_names_no_data_says_why(tmp_path):
     touch(tmp_path, "empty/README", "lake/_delta_log/0.json", "lake/part.parquet")
     for name, cause in [("empty", "no file of data"), ("*.csv", "No file matches"), ("lake", "Delta")]:
