@@ -148,16 +148,19 @@ def _describe(client: SyncPrefectClient, name: str, deployment: DeploymentRespon
 
 
 def skip_missed_ticks(workspace: Workspace) -> None:
-    """Of each schedule's overdue ticks keep the latest, since they would all do the same work."""
+    """Of each schedule's overdue ticks keep one, since they would all do the same work.
+
+    The worker takes the tick that has waited longest, so the earliest keeps the schedule's turn.
+    """
     overdue = {
         "tags": {"all_": [workspace_tag(workspace)]},
         "expected_start_time": {"before_": datetime.now(UTC)},
     }
     with get_client(sync_client=True) as client:
         runs = _waiting(client, overdue)
-        latest = {run.deployment_id: run.id for run in runs}
+        earliest = {run.deployment_id: run.id for run in reversed(runs)}
         for run in runs:
-            if run.id != latest[run.deployment_id]:
+            if run.id != earliest[run.deployment_id]:
                 client.set_flow_run_state(
-                    run.id, Cancelled(name="Skipped", message="A later tick does its work."), force=True
+                    run.id, Cancelled(name="Skipped", message="An earlier tick does its work."), force=True
                 )

@@ -124,6 +124,7 @@ followup.follow_up = follow_up
     assert {run["name"] for run in children if run["state_name"] == "Completed"} == {"2021 Q3", "2021 Q4"}
 
 
+@pytest.mark.slow
 def test_a_backtest_on_dask_equals_one_on_threads(shared, fresh):
     log, _, _, settings = BACKTESTS["events"]
     on_threads = fitmill.backtest("events", log, 1, settings=settings, workspace=shared.root)

@@ -140,6 +140,7 @@ def test_a_held_back_model_says_why_and_can_be_overruled_or_judged_again(shared)
     assert "champion" in shared.mlflow().get_model_version("gated", "2").aliases
 
 
+@pytest.mark.slow
 def test_the_leaky_tutorial_is_marked_and_never_the_champion(shared, real):
     result = shared.json(
         "loans",

@@ -144,6 +144,7 @@ def test_a_schedule_ticks_catches_up_once_and_keeps_its_state(fresh):
     worker = fresh.start("schedule", "run", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     wait_for(finished)
     assert sum(tick["run_count"] for tick in ticks("often") if tick["id"] in missed) <= 1
+    assert ticks("often")[0]["run_count"] == 1  # So it keeps its turn among other schedules.
     fresh.save("next.csv", FRAME)
     (fresh.root / "next.csv").replace(fresh.root / "weekly.csv")
     wait_for(lambda: [run.data.metrics["rows"] for run in finished()].count(12_000) >= 2, 180)
@@ -172,6 +173,7 @@ def test_a_schedule_ticks_catches_up_once_and_keeps_its_state(fresh):
 
 
 @pytest.mark.xdist_group("loans")
+@pytest.mark.slow
 def test_the_services_are_private_to_their_workspace_and_end_when_idle(shared, fresh):
     shared.run("schedule", "list")
     urls = fresh.json("ui", env={"FITMILL_IDLE_MINUTES": "0.05"})

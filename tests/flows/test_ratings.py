@@ -205,6 +205,7 @@ def test_mlflow_serves_predictions_and_lists(shared, trained):
         assert as_csv.json()["predictions"] == answers[:1]
 
 
+@pytest.mark.slow
 def test_a_step_runs_again_only_when_something_has_changed(shared):
     def train(*more):
         return shared.json("ratings", "train", "weekly.csv", *QUICK, *sets(name="weekly"), *more)
@@ -257,6 +258,7 @@ def test_check_starts_no_service_and_saves_rejected_rows(fresh):
     assert sorted(path.name for path in fresh.root.iterdir()) == ["data", "in.csv"]
 
 
+@pytest.mark.slow
 def test_the_default_flow_on_the_first_official_fold(shared, real):
     folder = real / "ratings/ml-100k"
     result = shared.json(
