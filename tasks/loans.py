@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import pandas as pd
 from prefect.task_runners import TaskRunner
 
-from fitmill.core.device import choose_device
+from fitmill.core.device import Gpu, probe_gpu
 from fitmill.core.plugins import Plugin
 from fitmill.core.promotion import Evidence
 from fitmill.core.results import Selection
@@ -160,22 +160,23 @@ def _as_rows(prepared: Prepared, matrices: Step[Matrices]) -> tuple[Rows, Rows]:
 
 
 @step("plan")
-def plan(*, prepared: Prepared, boosting: BoostingSettings, device: str, seed: int) -> Trials:
-    """List the runs that the settings ask for, and try XGBoost's parameters on a few rows.
-
-    `device` is the one that this machine has, so that another machine plans again.
-    """
+def plan(*, prepared: Prepared, boosting: BoostingSettings, gpu: Gpu, seed: int) -> Trials:
+    """List the runs that the settings ask for, and try XGBoost's parameters on a few rows."""
     loans, window = prepared.cleaned.result.loans, prepared.window.result.window
-    return Trials(plan_trials(boosting, loans, window, prepared.one_hot.result.encoder, seed))
+    return Trials(plan_trials(boosting, loans, window, prepared.one_hot.result.encoder, seed, gpu))
 
 
 def plan_here(prepared: Prepared, settings: LoansSettings) -> Step[Trials]:
-    return plan(
-        prepared=prepared,
-        boosting=settings.boosting(),
-        device=choose_device(settings.device),
-        seed=settings.seed,
-    )
+    """For the GPU of those who will train, so that another machine plans again."""
+    if settings.device == "cpu":
+        gpu = Gpu(False)
+    elif settings.run.partitioned:
+        from fitmill.loans.boosting.distributed import probe_workers  # Dask is an extra.
+
+        gpu = probe_workers()
+    else:
+        gpu = probe_gpu()
+    return plan(prepared=prepared, boosting=settings.boosting(), gpu=gpu, seed=settings.seed)
 
 
 @step("train")
@@ -318,12 +319,13 @@ def report(
         page.chosen_section(loans.list_choices(recipe.members, served.card)),
     ]
     is_random = window.as_of is None and not book.metadata["given_test"].any()
+    device_notes = dict.fromkeys(trial.device_note for trial in recipe.trials if trial.device_note)
     rows = len(book.without_test_file().sample()) if shipped.result.is_refit else None
     return Report(
         page.render_body(sections),
         loans.summarize(tested, tables, is_random=is_random),
         describe_refit(tested, rows, "loans", moved),
-        [*cleaned.decisions, *tested.notes, chosen.prepared.window.result.note],
+        [*cleaned.decisions, *tested.notes, *device_notes, chosen.prepared.window.result.note],
         reviewed,
     )
 

@@ -16,9 +16,16 @@ BATCH_ROWS = 2**18
 
 def thread_count() -> int:
     """The cores that this process may use, or fewer where the usual variables ask for fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
-    return max(1, min([cores, *(int(value) for value in asked if value.isdigit())]))
+    return max(1, min([_count_cores(), *(int(value) for value in asked if value.isdigit())]))
+
+
+@cache
+def _count_cores() -> int:
+    """Within a container's quota, which the standard library does not see."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 @cache

@@ -136,7 +136,7 @@ def train_booster(examples: list[Examples], rounds: int, device: str, seed: int,
     weights = np.concatenate([part.weights for part in examples])
     weights[is_hit] /= weights[is_hit].mean()
     matrix.set_info(label=is_hit, weight=weights)
-    own = {"eta": haste * LEARNING_RATE, "device": choose_device(device), "seed": seed}
+    own = {"eta": haste * LEARNING_RATE, "device": choose_device(device, {}).name, "seed": seed}
     booster, rounds = xgboost.Booster(PARAMETERS | own, [matrix]), -(-rounds // haste)
     losses = {}
     for done in range(1, rounds + 1):

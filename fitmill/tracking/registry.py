@@ -21,7 +21,7 @@ from fitmill.tracking.database import connect
 from fitmill.tracking.runs import TrackedRun, as_markdown
 from fitmill.tracking.versions import MODEL_FILES, Version
 
-_LIBRARIES = ("mlflow", "filelock", "numpy", "pandas", "pyarrow", "pydantic", "threadpoolctl")
+_LIBRARIES = ("mlflow", "filelock", "joblib", "numpy", "pandas", "pyarrow", "pydantic", "threadpoolctl")
 
 
 def _signature(model: Model) -> ModelSignature | Literal[False]:

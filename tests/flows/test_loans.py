@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fitmill.core.device import cuda_works
+from fitmill.core.device import probe_gpu
 from fitmill.loans.sample import generate_loans
 from harness import serving, sets
 
@@ -29,9 +29,9 @@ def test_a_grid_over_several_files(shared, trained):
         "dropped": {"an earlier state of the same loan": 500},
     }
     assert set(trained["baselines"]) == {"sub_grade", "logistic", "forest"}
-    assert trained["device"] == ("cuda" if cuda_works() else "cpu")
+    assert trained["device"] == ("cuda" if probe_gpu().works else "cpu")
     children, parent = shared.children(trained["run_id"]), shared.mlflow().get_run(trained["run_id"])
-    assert len(children) == 4 and {"objective", "validation_logloss", "validation_auc"} <= set(
+    assert len(children) == 4 and {"objective", "validation_raw_log_loss", "validation_auc"} <= set(
         children[0].data.metrics
     )
     assert parent.data.tags["device"] == trained["device"] and parent.data.metrics["training_seconds"] > 0

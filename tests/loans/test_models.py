@@ -5,7 +5,7 @@ import xgboost
 from sklearn import metrics as reference
 
 from fitmill import load
-from fitmill.core.device import cuda_works
+from fitmill.core.device import Gpu, choose_device, probe_gpu
 from fitmill.loans import fit, score
 from fitmill.loans.boosting import matrix, shapley, training
 from fitmill.loans.boosting.calibration import fit_calibration, sigmoid
@@ -230,9 +230,9 @@ def test_classes_can_be_predicted(objective):
     np.testing.assert_allclose(table.filter(like="probability_").sum(axis=1), 1, atol=1e-5)
 
 
-@pytest.mark.skipif(cuda_works(), reason="this machine has a GPU")
+@pytest.mark.skipif(probe_gpu().works, reason="this machine has a GPU")
 def test_cuda_without_a_gpu_is_an_error():
-    assert "no working GPU" in message(fit, LOANS, device="cuda")
+    assert "device=cuda, but" in message(fit, LOANS, device="cuda")
 
 
 @pytest.mark.parametrize(
@@ -251,7 +251,31 @@ def test_what_has_no_gpu_code_trains_on_the_cpu(parameters):
     assert winner.parameters["device"] == "cpu"
 
 
-@pytest.mark.skipif(not cuda_works(), reason="no GPU")
+@pytest.mark.parametrize(
+    ("parameters", "gpu", "device", "cause"),
+    [
+        ({}, Gpu(True), "cuda", ""),
+        ({}, Gpu(False), "cpu", ""),
+        ({"tree_method": "exact"}, Gpu(False), "cpu", ""),
+        ({"tree_method": "exact"}, Gpu(True), "cpu", "exact tree method"),
+        ({"booster": "gblinear", "updater": "coord_descent"}, Gpu(True), "cpu", "gblinear"),
+        ({}, Gpu(False, "the driver is old"), "cpu", "the driver is old"),
+    ],
+)
+def test_the_cpu_beside_a_gpu_comes_with_its_cause(parameters, gpu, device, cause):
+    chosen = choose_device("auto", parameters, gpu)
+    assert chosen.name == device and cause in chosen.note and bool(chosen.note) == bool(cause)
+
+
+@pytest.mark.skipif(probe_gpu().works, reason="this machine has a GPU")
+def test_a_driver_that_xgboost_cannot_use_is_named(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert "needs a driver for CUDA 1" in probe_gpu.__wrapped__().fault
+
+
+@pytest.mark.skipif(not probe_gpu().works, reason="no GPU")
 def test_the_gpu_agrees_with_the_cpu_and_its_model_scores_on_a_cpu(tmp_path):
     fit(LOANS, device="cuda").save(tmp_path)
     loaded = load(tmp_path)

@@ -1,5 +1,7 @@
 """Boosting by `xgboost.dask`, through the current client, on partitions that only the workers hold."""
 
+import os
+import socket
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,11 +14,45 @@ import xgboost.dask
 from distributed import Client, get_client
 from scipy import sparse
 
+from fitmill.core.device import Gpu, probe_gpu, require_device
 from fitmill.loans.boosting.history import BoostedFit, History
 from fitmill.loans.boosting.matrix import predict_outputs
 from fitmill.loans.boosting.trial import Trial, boosting, weigh
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Loans, Rows
+
+
+def probe_workers() -> Gpu:
+    """XGBoost takes each worker's first visible GPU, and aborts where two take the same."""
+    found = list(get_client().run(_probe_worker).values())
+    gpus = [gpu for gpu, _ in found]
+    usable = {place for gpu, place in found if gpu.works}
+    if len(usable) == len(found):
+        return Gpu(True)
+    if not usable:
+        return max(gpus, key=lambda gpu: gpu.fault)
+    return Gpu(
+        False,
+        f"each of the {len(found)} Dask workers needs a GPU of its own, and they have {len(usable)}. Set "
+        "run.workers to that, or start each worker with its own CUDA_VISIBLE_DEVICES",
+    )
+
+
+def _probe_worker() -> tuple[Gpu, tuple[str, str]]:
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    return probe_gpu(), (socket.gethostname(), first)
+
+
+class _DeviceCheck(xgboost.callback.TrainingCallback):
+    """On each worker, since the booster that comes back shows the client's device."""
+
+    def __init__(self, chosen: str) -> None:
+        super().__init__()
+        self._chosen = chosen
+
+    def after_training(self, model: Any) -> Any:
+        require_device(model, self._chosen)
+        return model
 
 
 def _encode(loans: Loans, encoder: Encoder) -> sparse.csr_matrix:
@@ -61,8 +97,10 @@ def run_trial(train: Loans, encoder: Encoder, trial: Trial, validation: Rows | N
             if "validation" in matrices and trial.early_stopping
             else None,
             verbose_eval=False,
+            callbacks=[_DeviceCheck(trial.parameters["device"])],
         )
     booster, log, history = result["booster"], result["history"], History(trial)
+    booster.set_param({"device": "cpu"})
     for epoch in range(booster.num_boosted_rounds()):
         scores = {f"{rows}_{name}": values[epoch] for rows in log for name, values in log[rows].items()}
         if not history.add(epoch + 1, scores):

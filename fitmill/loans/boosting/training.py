@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 import xgboost
 
-from fitmill.core.device import device_of
-from fitmill.core.errors import TrainingError
+from fitmill.core.device import require_device
 from fitmill.core.progress import report_progress
 from fitmill.loans.boosting.history import BoostedFit, History
 from fitmill.loans.boosting.matrix import LARGE_ROWS, build_matrix, load_booster
@@ -86,9 +85,6 @@ def _boost(
             report_progress(done + 1, trial.rounds[-1])
             if not goes_on(booster, done + 1):
                 break
-    if (device := device_of(booster)) != trial.parameters["device"]:
-        raise TrainingError(
-            f"XGBoost trained on {device}, though it was told to use {trial.parameters['device']}."
-        )
+    require_device(booster, trial.parameters["device"])
     booster.set_param({"device": "cpu"})  # Wherever it was trained, it scores anywhere.
     return booster.reset()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from fitmill.core.device import choose_device
+from fitmill.core.device import Gpu, choose_device
 from fitmill.core.errors import InputError, suggest
 from fitmill.core.grid import expand_grid, name_candidate
 from fitmill.core.settings import Settings
@@ -46,6 +46,7 @@ class Trial(Settings):
     early_stopping: int
     is_member: bool = False
     """Of the default blend."""
+    device_note: str = ""
 
     @property
     def is_taught(self) -> bool:
@@ -102,7 +103,12 @@ class Trial(Settings):
 
 
 def plan_trials(
-    settings: BoostingSettings, loans: Loans, window: Window, encoder: Encoder, seed: int
+    settings: BoostingSettings,
+    loans: Loans,
+    window: Window,
+    encoder: Encoder,
+    seed: int,
+    gpu: Gpu | None = None,
 ) -> list[Trial]:
     """The runs of the blend or the grid, each tried on a few rows so that a wrong value stops it at once."""
     axes, target = grid_axes(settings.xgboost), loans.target
@@ -115,7 +121,8 @@ def plan_trials(
         linear = given.get("booster") == "gblinear"
         parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
         parameters |= given if blends else (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
-        parameters["device"] = choose_device(settings.device, parameters)
+        device = choose_device(settings.device, parameters, gpu)
+        parameters["device"] = device.name
         if target.is_status and not linear and not loans.leaky:
             names = {feature.name for feature in loans.schema.features}
             usual = {
@@ -133,6 +140,7 @@ def plan_trials(
                 else sorted(set(settings.rounds)),
                 early_stopping=0 if name == SMOOTH else settings.early_stopping,
                 is_member=blends,
+                device_note=device.note,
             )
         )
     unused = [_try_out(trial, encoder) & set(axes) for trial in trials]
