@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fitmill.core.environment import quiet_variables, temporary_variables
 from fitmill.core.errors import InputError
 from fitmill.core.pipelines import Pipeline, find_pipeline
-from fitmill.core.settings import BacktestOptions, PipelineSettings
+from fitmill.core.settings import BacktestOptions
 from fitmill.core.spelling import Spelling, checking_keywords
 from fitmill.orchestration.job import make_job
 from fitmill.orchestration.session import session, without_open_files
 from fitmill.reading.sources import list_files
-from fitmill.storage.configuration import load_settings
+from fitmill.storage.configuration import Configuration, find_config
+from fitmill.storage.leases import using_steps
 from fitmill.storage.steps import hash_ahead, store_table
 from fitmill.storage.workspace import Workspace
 
@@ -98,24 +99,26 @@ def _call[Outcome: ("TrainingRun", "FollowUpRun", "BacktestRun")](
     spelling = Spelling(described.settings)
     with spelling.in_errors(of_table=False):
         place = Workspace.locate(workspace)
-        parsed = load_settings(place, described, Path(config) if config else None, settings or {})
+        configuration = Configuration(
+            find_config(place, pipeline, Path(config) if config else None), settings or {}
+        )
         # A context of its own, so that inside a caller's flow this one does not take the caller's client.
-        outcome = Context().run(run, described, place, parsed, *arguments)
+        outcome = Context().run(run, described, place, configuration, *arguments)
     return replace(outcome, notes=list(map(spelling.respell, outcome.notes)))
 
 
 def run_training(
     pipeline: Pipeline,
     workspace: Workspace,
-    settings: PipelineSettings,
+    configuration: Configuration,
     data: Any,
     test: Any = None,
     items: Any = None,
 ) -> "TrainingRun":
-    """`train` for settings that are checked already. Its messages are the command line's."""
+    """`train` with the command line's messages."""
     if items is not None and not pipeline.takes_items:
         raise InputError(f"The {pipeline.name} flow takes no items.")
-    files = _Files(pipeline, workspace, settings)
+    files = _Files(pipeline, workspace, configuration)
     test_file, items_file = (
         None if given is None else files.keep(given, name)
         for name, given in (("test", test), ("items", items))
@@ -126,24 +129,29 @@ def run_training(
 def run_backtest(
     pipeline: Pipeline,
     workspace: Workspace,
-    settings: PipelineSettings,
+    configuration: Configuration,
     data: Any,
     options: Mapping[str, Any],
 ) -> "BacktestRun":
-    files, checked = _Files(pipeline, workspace, settings), BacktestOptions.parse(options)
+    files, checked = _Files(pipeline, workspace, configuration), BacktestOptions.parse(options)
     return _launch(files, files.keep_each(data), None, None, backtest=checked)
 
 
 def run_evaluation(
-    pipeline: Pipeline, workspace: Workspace, settings: PipelineSettings, data: Any, model: str | None
+    pipeline: Pipeline, workspace: Workspace, configuration: Configuration, data: Any, model: str | None
 ) -> "FollowUpRun":
-    with temporary_variables(quiet_variables() | without_open_files()):
+    settings = configuration.parse(pipeline)
+    with temporary_variables(quiet_variables() | without_open_files(workspace)):
+        from fitmill.orchestration import alerts
         from fitmill.orchestration.followup import evaluate_version
         from fitmill.tracking.versions import resolve
 
         version = resolve(workspace, pipeline.name, settings.name, model)
-        paths = _Files(pipeline, workspace, settings).keep_each(data)
-        return evaluate_version(workspace, pipeline, version, settings, list_files(paths))
+        with using_steps(workspace):
+            paths = _Files(pipeline, workspace, configuration).keep_each(data)
+            run = evaluate_version(workspace, pipeline, version, settings, list_files(paths))
+        alerts.send(workspace, alerts.of_broken_promise(run))
+        return run
 
 
 class _Files(NamedTuple):
@@ -151,14 +159,14 @@ class _Files(NamedTuple):
 
     pipeline: Pipeline
     workspace: Workspace
-    settings: PipelineSettings
+    configuration: Configuration
 
     def keep(self, given: Any, name: str) -> Path:
         if isinstance(given, str | os.PathLike):
             return Path(given)
         from fitmill.reading.frames import to_arrow
 
-        known = self.pipeline.known_columns.load()(self.settings)
+        known = self.pipeline.known_columns.load()(self.configuration.parse(self.pipeline))
         return store_table(
             self.workspace, to_arrow(given, known, sparse=self.pipeline.takes_sparse), f"{name}.parquet"
         )
@@ -174,10 +182,9 @@ class _Files(NamedTuple):
 
 
 def _launch(files: _Files, data: list[Path], test: Path | None, items: Path | None, **more: Any) -> Any:
-    pipeline, workspace, settings = files
-    job = make_job(
-        workspace, data, test, items, settings=settings.model_dump(mode="json", exclude_unset=True), **more
-    )
+    pipeline, workspace, configuration = files
+    configuration.parse(pipeline)  # A wrong setting needs no server to be refused.
+    job = make_job(workspace, configuration, data, test, items, **more)
     hash_ahead(job.data_files(workspace))
     with session(workspace, pipeline):
         from fitmill.orchestration.launch import launch

@@ -9,9 +9,9 @@ from fitmill.core.backtest import PeriodResult, Tried
 from fitmill.core.errors import InputError
 from fitmill.core.settings import BacktestOptions
 from fitmill.orchestration.backtest import BacktestRun
+from fitmill.orchestration.claims import label_with_process
 from fitmill.orchestration.context import current_workspace
 from fitmill.orchestration.deployments import workspace_tag
-from fitmill.orchestration.lifecycle import label_with_process
 from fitmill.reports.progress import say
 from fitmill.storage.steps import Step
 from fitmill.tasks.backtest.periods import Timeline, cut_each

@@ -5,13 +5,13 @@ from datetime import date
 from prefect import flow, get_run_logger
 
 from fitmill.core.pipelines import find_by_action, find_pipeline
+from fitmill.orchestration.claims import claimed
 from fitmill.orchestration.context import current_workspace
 from fitmill.orchestration.job import Filters, Job
-from fitmill.orchestration.lifecycle import claimed
 from fitmill.tasks.scoring import write_answers
 
 
-@flow(name="score")
+@flow(name="score", flow_run_name="{action}")
 def score(
     action: str,
     job: Job,
@@ -26,7 +26,7 @@ def score(
     The pipeline is by default the first that has the action.
     """
     workspace = current_workspace()
-    with claimed(workspace):
+    with claimed(workspace) as claim:
         lines = write_answers(
             workspace=workspace,
             pipeline=find_pipeline(pipeline) if pipeline else find_by_action(action),
@@ -37,5 +37,6 @@ def score(
             n=n,
             filters=filters or Filters(),
         )
+        claim.conclude(lines[-1])
     for line in lines:
         get_run_logger().info("%s", line)

@@ -6,6 +6,8 @@ from typing import Any
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.results import Evaluation, Selection, split_curves
+from fitmill.core.settings import flatten
+from fitmill.orchestration import alerts
 from fitmill.orchestration.context import CURRENT_RUN, Run
 from fitmill.orchestration.outcome import TrainingRun
 from fitmill.orchestration.publishing import publish_report
@@ -53,13 +55,17 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
     def log_and_register(inputs: Artifacts) -> promotion.Registration:
         _log_results(run, artifacts, selection, evaluation, audit)
         with run.workspace.lock(f"model-{run.settings.name}"):
-            return promotion.register(run.tracked, challenger, run.settings, scheduled=run.scheduled)
+            run.claim.stop_if_cancelled()
+            return promotion.register(
+                run.tracked, challenger, run.settings, scheduled=run.claim.flow_run.auto_scheduled
+            )
 
     version, verdict, is_new = retrying(log_and_register, "register", task_run_name="register")(artifacts)
     description = "\n\n".join(map(as_markdown, [headline(evaluation), verdict, *report.notes]))
     run.tracked.describe(description, {tags.VERDICT: verdict, tags.VERSION: version.reference})
+    run.tracked.log_chosen(flatten(evaluation.winner.parameters, f"{run.pipeline.model_table}."))
     cover = _write_cover(run, report, evaluation, version, verdict)
-    page, rejected = publish_report(run.tracked, run.settings.name, cover, report.body, audit)
+    page, rejected = publish_report(run.tracked, run.settings.name, cover, report.body, audit, run.readers)
     seconds = time.perf_counter() - began
     run.record(
         Step(
@@ -74,10 +80,13 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
         )
     )
     champion = find_champion(list_versions(run.workspace), version.name)
+    is_promoted = bool(champion and champion.number == version.number)
+    is_held_back = is_new and not is_promoted and not version.is_leaky
+    run.claim.conclude(verdict, alerts.of_held_back(version, verdict) if is_held_back else None)
     return TrainingRun(
         run_id=run.tracked.run_id,
         verdict=verdict,
-        promoted=bool(champion and champion.number == version.number),
+        promoted=is_promoted,
         report=page,
         notes=report.notes + rejected,
         tables=report.tables,

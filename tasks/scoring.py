@@ -5,7 +5,6 @@ from pathlib import Path
 from fitmill.core.pipelines import Pipeline
 from fitmill.orchestration.job import Filters, Job
 from fitmill.orchestration.retries import retrying
-from fitmill.reading.sources import is_pattern
 from fitmill.storage.batch import Batch, Output
 from fitmill.storage.output import check_destination, write_output
 from fitmill.storage.workspace import Workspace
@@ -34,12 +33,19 @@ def write_answers(
         check_destination(
             target, workspace.raw, [*paths, *(file.path for file in files), items, only, exclude]
         )
-        if len(paths) == 1 and is_pattern(paths[0]):  # The earlier matches were scored at earlier ticks.
-            files = [files[-1]._replace(may_be_empty=False)]
         version = resolve(workspace, pipeline.name, settings.name, reference)
         output: Output = pipeline.actions[action].function.load()(
             load_version(workspace, version),
-            Batch(settings, files, n, items, filters.where, only, exclude, workspace.root),
+            Batch(
+                settings,
+                job.new_files(workspace) if paths else [],
+                n,
+                items,
+                filters.where,
+                only,
+                exclude,
+                workspace.root,
+            ),
         )
         return [*output.notes, f"{version} wrote {write_output(target, output.tables):,} rows to {target}."]
 

@@ -11,7 +11,13 @@ from harness import Shell
 os.environ.update(quiet_variables())
 # Tests run side by side, where the libraries' threads only wait for each other. fitmill keeps its own.
 os.environ.update(OMP_THREAD_LIMIT="1", OPENBLAS_NUM_THREADS="1")
-for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "FITMILL_WORKSPACE", "FITMILL_DEBUG"):
+for name in (
+    "PREFECT_API_URL",
+    "MLFLOW_TRACKING_URI",
+    "FITMILL_WORKSPACE",
+    "FITMILL_DEBUG",
+    "FITMILL_NOTIFY",
+):
     os.environ.pop(name, None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -1,6 +1,7 @@
 """What tests share: the command as a user runs it, and small ways into the logic."""
 
 import contextlib
+import http.server
 import io
 import json
 import os
@@ -11,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -344,3 +346,40 @@ def serving(shell, name):
 
 def as_log(frame):
     return clean_events([as_raw(frame)], EventsData()).log
+
+
+@contextlib.contextmanager
+def listener():
+    """An Apprise address on loopback, with a password, and the list of the alerts that reach it."""
+    alerts = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            alerts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"json://bot:planted-secret@127.0.0.1:{server.server_port}/hook", alerts
+        finally:
+            server.shutdown()
+
+
+def command(shell, *arguments, status=0):
+    """The output of a command in this process, which saves its imports."""
+    out = io.StringIO()
+    with contextlib.chdir(shell.root), contextlib.redirect_stdout(out), contextlib.redirect_stderr(out):
+        assert cli.run(list(map(str, arguments))) == status, out.getvalue()
+    return out.getvalue()
+
+
+def find_in_records(root, text):
+    """The files with that text among MLflow's and Prefect's records and the logs."""
+    places = [*root.glob("mlflow.db*"), *(root / "mlruns").rglob("*"), *(root / ".fitmill").rglob("*")]
+    assert {"mlflow.db", "prefect.db", "prefect.log", "report.html"} <= {path.name for path in places}
+    return [path for path in places if path.is_file() and text.encode() in path.read_bytes()]

@@ -14,6 +14,7 @@ from fitmill.cli import runs, services, setup
 from fitmill.core import PIPELINES
 from fitmill.core.environment import POOL_VARIABLE, quiet_variables
 from fitmill.core.errors import InputError
+from fitmill.core.privacy import shareable
 
 app = App(
     name="fitmill",
@@ -36,6 +37,7 @@ for command in (
     runs.clean,
     services.status,
     services.ui,
+    services.serve,
     services.stop,
 ):
     app.command(command)
@@ -59,7 +61,11 @@ def _describe(error: BaseException) -> str:
     ):
         return "The disk is full. Free some of it, as `fitmill clean` can, and then run `fitmill rerun`."
     is_ours = type(error).__module__.startswith("fitmill.")
-    return str(error) if is_ours else f"{type(error).__name__}: {error} (FITMILL_DEBUG=1 shows where.)"
+    return (
+        str(error)
+        if is_ours
+        else f"{type(error).__name__}: {shareable(error)} (FITMILL_DEBUG=1 shows where.)"
+    )
 
 
 def run(tokens: list[str]) -> int:

@@ -23,7 +23,7 @@ def evaluate(name: str, data: Sequence[Path], model: str | None, options: Config
     from fitmill.reports.terminal import print_line, print_table
 
     pipeline = find_pipeline(name)
-    run = run_evaluation(pipeline, options.open(), options.settings(pipeline), data, model)
+    run = run_evaluation(pipeline, options.open(), options.configuration(pipeline), data, model)
     if as_json:
         print_json(run.to_dict())
         return
@@ -42,7 +42,9 @@ def backtest(name: str, data: Sequence[Path], options: Configured, as_json: bool
     from fitmill.core.pipelines import find_pipeline
 
     pipeline = find_pipeline(name)
-    show_backtest(run_backtest(pipeline, options.open(), options.settings(pipeline), data, chosen), as_json)
+    show_backtest(
+        run_backtest(pipeline, options.open(), options.configuration(pipeline), data, chosen), as_json
+    )
 
 
 def show_backtest(run: BacktestRun, as_json: bool) -> None:

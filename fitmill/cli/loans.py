@@ -139,12 +139,14 @@ def monitor(
     from fitmill.cli.results import open_model
     from fitmill.loans import batch
     from fitmill.loans.pipeline import PIPELINE
+    from fitmill.orchestration import alerts
     from fitmill.reports.tables import label
     from fitmill.reports.terminal import print_line, print_table
     from fitmill.storage.batch import Batch
 
     opened, version, settings = open_model(PIPELINE, options.with_settings("score", as_of=as_of), model, None)
     drift = batch.monitor(opened, Batch(settings, list_files(data)))
+    alerts.send(options.open(), alerts.of_drift(drift, version))
     if as_json:
         print_json(
             drift._asdict()
@@ -154,10 +156,7 @@ def monitor(
             }
         )
         return
-    print_line(
-        f"The scores of {drift.rows:,} loans have a PSI of {drift.score_psi:.3f} against the training of "
-        f"{version}: {drift.score_status}.\n"
-    )
+    print_line(f"{drift.describe(str(version))}\n")
     print_table(drift.features.rename(columns=label))
     for note in drift.notes:
         print_line(f"- {note}")

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 if TYPE_CHECKING:
     from fitmill.core.pipelines import Pipeline
     from fitmill.core.settings import PipelineSettings
+    from fitmill.storage.configuration import Configuration
     from fitmill.storage.workspace import Workspace
 
 
@@ -21,6 +22,12 @@ Model = Annotated[
 Out = Annotated[Path | None, Parameter(help="The file to write: .csv or .parquet.")]
 Test = Annotated[Path | None, Parameter(help="A file of rows that judge the model and never train it.")]
 Items = Annotated[Path | None, Parameter(help="A catalogue: item ids, titles, and columns to filter by.")]
+Keep = Annotated[
+    int, Parameter(help="For cleaning: how many of each name's latest runs to keep, with their steps.")
+]
+Versions = Annotated[
+    Flag, Parameter(help="For cleaning: also remove older versions that were never champion.")
+]
 Length = Annotated[int, Parameter(name=["-n", "--n"], help="The length of a list.")]
 
 
@@ -64,9 +71,14 @@ class Configured(Place):
 
     def settings[AnySettings: PipelineSettings](self, pipeline: Pipeline[AnySettings]) -> AnySettings:
         """What the conf file and `--set` say together."""
-        from fitmill.storage.configuration import load_settings, parse_assignments
+        return self.configuration(pipeline).parse(pipeline)
 
-        return load_settings(self.open(), pipeline, self.config, parse_assignments(self.assignments))
+    def configuration(self, pipeline: Pipeline) -> Configuration:
+        from fitmill.storage.configuration import Configuration, find_config, parse_assignments
+
+        return Configuration(
+            find_config(self.open(), pipeline.name, self.config), parse_assignments(self.assignments)
+        )
 
 
 @Parameter(name="*")

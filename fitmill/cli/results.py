@@ -13,6 +13,7 @@ from fitmill.core.pipelines import Pipeline
 from fitmill.reading.sources import DataFile
 from fitmill.reports.progress import say
 from fitmill.reports.terminal import print_line, print_table
+from fitmill.storage.access import find_readers
 from fitmill.storage.batch import Output
 from fitmill.storage.output import check_destination, write_output, write_rejected
 from fitmill.storage.workspace import Workspace
@@ -27,7 +28,7 @@ def show_check(
     notes, rejected = list(audit.notes), None
     if audit.rejected:
         rejected = workspace.outputs / f"{files[0].path.name}.rejected.csv"
-        write_rejected(rejected, audit)
+        write_rejected(rejected, audit, find_readers(workspace, (file.path for file in files)))
         notes.append(f"The rows that could not be read are in {rejected}, with their lines and reasons.")
     if as_json:
         print_json(

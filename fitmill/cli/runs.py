@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fitmill.cli.options import HERE, AsJson, Flag, Place, print_json
+from fitmill.cli.options import HERE, AsJson, Flag, Keep, Place, Versions, print_json
 from fitmill.core.display import records
 from fitmill.core.errors import InputError
 
@@ -75,10 +75,13 @@ def rerun(
         from fitmill.orchestration.launch import launch
         from fitmill.orchestration.lifecycle import forced_steps
         from fitmill.tracking import history, tags
+        from fitmill.tracking.runs import read_job
 
         found = history.find_rerun(workspace, run, even_finished=bool(force_from))
         run_tags = found.data.tags
-        job = Job.model_validate_json(run_tags[tags.JOB]).model_copy(update={"force_from": force_from})
+        job = Job.model_validate_json(read_job(workspace, found)).model_copy(
+            update={"force_from": force_from}
+        )
         pipeline = find_pipeline(run_tags[tags.PIPELINE])
         forced_steps(pipeline, force_from)
         # A finished run is a record, so repeating it makes a new one.
@@ -133,20 +136,19 @@ def history(name: str, /, *, as_json: AsJson = False, place: Place = HERE) -> No
 
 def clean(
     *,
-    keep: Annotated[
-        int, Parameter(help="How many of each name's latest runs to keep, with their steps.")
-    ] = 3,
+    keep: Keep = 3,
+    versions: Versions = False,
     yes: Annotated[Flag, Parameter(name=["--yes", "-y"], help="Remove without asking.")] = False,
     as_json: AsJson = False,
     place: Place = HERE,
 ) -> None:
-    """Show the steps and runs that nothing needs, and remove them if you agree. Raw data and models stay."""
+    """Show what nothing needs, and remove it if you agree. Raw data and champions stay."""
     from fitmill.reports.terminal import print_line, print_table
     from fitmill.tracking import cleanup
 
     workspace = place.open()
-    plan = cleanup.plan_cleanup(workspace, keep)
-    summary, total = cleanup.summarize(plan), f"{sum(item.size for item in plan) / 2**20:,.1f} MiB"
+    plan = cleanup.plan_cleanup(workspace, keep, versions=versions)
+    summary, total = cleanup.summarize(plan), cleanup.describe_size(plan)
     if plan and not as_json:
         print_table(summary)
         yes = yes or (

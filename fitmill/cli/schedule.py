@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,10 +17,12 @@ from fitmill.cli.options import (
     Configured,
     Filters,
     Items,
+    Keep,
     Length,
     Model,
     Place,
     Test,
+    Versions,
     print_json,
 )
 from fitmill.core.display import records
@@ -29,16 +32,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fitmill.core.pipelines import Pipeline
+    from fitmill.orchestration.schedules import Schedule
     from fitmill.storage.workspace import Workspace
 
-app = App(name="schedule", help="Train and score on a timetable.")
+app = App(name="schedule", help="Train, score, judge and clean on a timetable.")
 
 
 @app.command
 def add(
     name: str,
-    pipeline: Annotated[str, Parameter(help="ratings, events or loans.")],
-    action: Annotated[str, Parameter(help="train, or what a model does: predict, recommend or score.")],
+    pipeline: Annotated[str, Parameter(help="ratings, events or loans; or clean, with nothing after it.")],
+    action: Annotated[
+        str,
+        Parameter(
+            help="train, evaluate, monitor, or what a model does: predict, recommend or score.",
+            show_default=False,
+        ),
+    ] = "",
     /,
     *data: Path,
     cron: Annotated[str | None, Parameter(help='Five cron fields, such as "0 6 * * MON".')] = None,
@@ -51,49 +61,55 @@ def add(
     items: Items = None,
     model: Model = None,
     n: Length = 10,
+    keep: Keep = 3,
+    versions: Versions = False,
     filters: Filters = UNFILTERED,
     options: Configured = DEFAULTS,
 ) -> None:
     """Add a schedule, such as: add weekly ratings train ratings.csv --cron "0 6 * * MON"."""
+    from fitmill.core.lazy import Lazy
     from fitmill.core.pipelines import find_pipeline
     from fitmill.orchestration.daemons import Daemon
     from fitmill.orchestration.job import make_job
     from fitmill.orchestration.session import session
-    from fitmill.storage.configuration import find_config, parse_assignments
     from fitmill.storage.output import check_destination
 
-    described, workspace = find_pipeline(pipeline), options.open()
-    _check_arguments(described, action, len(data), out)
-    if filters != UNFILTERED and not (action in described.actions and described.actions[action].makes_lists):
-        raise InputError("--where, --only and --exclude are for the action recommend.")
-    options.settings(described)
-    config = find_config(workspace, pipeline, options.config)
-    job = make_job(
-        workspace,
-        list(data),
-        test,
-        items,
-        config=config and workspace.portable(config),
-        settings=parse_assignments(options.assignments),
-    )
-    parameters: dict[str, Any] = {"job": job.model_dump(mode="json")}
-    if out:
-        check_destination(out, workspace.raw, [*data, items, filters.only, filters.exclude])
-        parameters |= {
-            "pipeline": pipeline,
-            "action": action,
-            "out": workspace.portable(out),
-            "model": model,
-            "n": n,
-            "filters": _describe_filters(workspace, filters),
-        }
+    workspace = options.open()
+    parameters: dict[str, Any]
+    if pipeline == "clean":
+        if action or out or keep < 0:
+            raise InputError("clean takes only a count for --keep, and --versions.")
+        flow, parameters = Lazy("fitmill.flows.upkeep:clean"), {"keep": keep, "versions": versions}
+    else:
+        described = find_pipeline(pipeline)
+        _check_arguments(described, action, len(data), out)
+        if filters != UNFILTERED and not (
+            action in described.actions and described.actions[action].makes_lists
+        ):
+            raise InputError("--where, --only and --exclude are for the action recommend.")
+        options.settings(described)
+        job = make_job(workspace, options.configuration(described), list(data), test, items)
+        flow, parameters = described.flow, {"job": job.model_dump(mode="json")}
+        if action in described.checks:
+            flow = Lazy(f"fitmill.flows.upkeep:{action}")
+            parameters |= {"pipeline": pipeline, "model": model}
+        elif out:
+            check_destination(out, workspace.raw, [*data, items, filters.only, filters.exclude])
+            flow = Lazy("fitmill.flows.scoring:score")
+            parameters |= {
+                "pipeline": pipeline,
+                "action": action,
+                "out": workspace.portable(out),
+                "model": model,
+                "n": n,
+                "filters": _describe_filters(workspace, filters),
+            }
     with session(workspace):
-        from fitmill.flows.scoring import score
         from fitmill.orchestration import schedules
 
         timing = schedules.parse_timing(cron, every, timezone)
-        does = " ".join([pipeline, action, *(path.name for path in data)])
-        schedules.add(workspace, name, score if out else described.flow.load(), parameters, timing, does)
+        does = " ".join([pipeline, action, *(path.name for path in data)]).strip()
+        schedules.add(workspace, name, flow.load(), parameters, timing, does)
     if Daemon(workspace, "worker").running():
         print(f"Added the schedule {name}.")
     else:
@@ -112,33 +128,30 @@ def _describe_filters(workspace: Workspace, filters: Filters) -> dict[str, Any]:
 
 
 def _check_arguments(pipeline: Pipeline, action: str, files: int, out: Path | None) -> None:
-    if action == "train":
+    writes_nothing = ["train", *pipeline.checks]
+    if action in writes_nothing:
         if out:
-            raise InputError("--out is for scoring, not for training.")
+            raise InputError(f"--out is for scoring, not for {action}.")
     elif action not in pipeline.actions:
-        raise InputError(
-            f"{pipeline.name} has no action {action}; it has {', '.join(['train', *pipeline.actions])}."
-        )
+        known = ", ".join([*writes_nothing, *pipeline.actions])
+        raise InputError(f"{pipeline.name} has no action {action!r}; it has {known}.")
     elif not out:
         raise InputError(f"{pipeline.name} {action} needs --out FILE.")
-    takes_file = action == "train" or pipeline.actions[action].takes_file
+    takes_file = action in writes_nothing or pipeline.actions[action].takes_file
     if bool(files) != takes_file:
         raise InputError(
             f"{pipeline.name} {action} takes {'at least one' if takes_file else 'no'} data file."
         )
 
 
-def schedules_table(workspace: Workspace) -> pd.DataFrame:
-    """Call inside a session."""
+def schedules_table(schedules: Sequence[Schedule]) -> pd.DataFrame:
     import pandas as pd
-
-    from fitmill.orchestration.schedules import Schedule, list_schedules
 
     rows = [
         item._asdict() | {"next_run": item.next_run and f"{item.next_run.astimezone():%Y-%m-%d %H:%M:%S %Z}"}
-        for item in list_schedules(workspace)
+        for item in schedules
     ]
-    return pd.DataFrame(rows, columns=Schedule._fields)
+    return pd.DataFrame(rows).drop(columns="trouble", errors="ignore")
 
 
 @app.command(name="list")
@@ -149,7 +162,9 @@ def show(*, as_json: AsJson = False, place: Place = HERE) -> None:
     from fitmill.reports.terminal import print_table
 
     with session(place.open()):
-        table = schedules_table(place.open())
+        from fitmill.orchestration.schedules import list_schedules
+
+        table = schedules_table(list_schedules(place.open()))
     if as_json:
         print_json({"schedules": records(table)})
     else:
@@ -189,7 +204,7 @@ def remove(name: str, /, *, place: Place = HERE) -> None:
 
 @app.command
 def run(*, place: Place = HERE) -> None:
-    """Run the schedules, and retries from Prefect's UI, until stopped.
+    """Run the schedules, and retries from Prefect's UI, until stopped, and print each tick's result.
 
     It replaces a worker that is running.
     """
@@ -202,7 +217,7 @@ def run(*, place: Place = HERE) -> None:
     workspace = place.open()
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "2")
     daemon = Daemon(workspace, "worker")
-    if (earlier := daemon.running()) and earlier.process.pid != os.getpid():
+    if (earlier := daemon.running()) and not earlier.process.stands_for_this():
         daemon.stop()
     with session(workspace):
         from fitmill.orchestration.worker import work

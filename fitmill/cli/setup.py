@@ -15,6 +15,7 @@ def demo(*, as_json: AsJson = False, place: Place = HERE) -> None:
     from fitmill.core import PIPELINES
     from fitmill.core.pipelines import find_pipeline
     from fitmill.reports.progress import say
+    from fitmill.storage.configuration import Configuration
     from fitmill.storage.output import write_output
 
     workspace, outcomes = place.open(), {}
@@ -23,7 +24,7 @@ def demo(*, as_json: AsJson = False, place: Place = HERE) -> None:
         rows = write_output(path, [pipeline.sample.load()()])
         say(f"\nThe {pipeline.name} flow, on {rows:,} generated rows in {path}")
         # Under their own names, so that a model of made-up data never stands in a real one's way.
-        run = run_training(pipeline, workspace, pipeline.settings(name=f"demo-{pipeline.name}"), path)
+        run = run_training(pipeline, workspace, Configuration(None, {"name": f"demo-{pipeline.name}"}), path)
         outcomes[pipeline.name] = run.to_dict()
         if not as_json:
             show_run(run, as_json=False)

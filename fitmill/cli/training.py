@@ -20,7 +20,9 @@ def train(
     options: Configured,
     as_json: bool,
 ) -> None:
-    show_run(run_training(pipeline, options.open(), options.settings(pipeline), data, test, items), as_json)
+    show_run(
+        run_training(pipeline, options.open(), options.configuration(pipeline), data, test, items), as_json
+    )
 
 
 def show_run(run: TrainingRun, as_json: bool) -> None:

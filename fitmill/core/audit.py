@@ -149,7 +149,8 @@ class RowFilter:
             raise InputError(
                 f"{self._source}: {total:,} of {self.audit.read:,} rows cannot be read, and the limit is "
                 f"{self._max_rejected:.0%}; {reason}: {examples}. "
-                "Mend the file, or raise data.max_rejected to go on without such rows."
+                "Mend the file, or raise data.max_rejected to go on without such rows.",
+                quoting=[repr(text[:60]) for _, text in rows[:3]],
             )
         self.audit.count(reason, count)
         self.audit.rejected += [Rejection(self._source, line, reason, text) for line, text in rows]

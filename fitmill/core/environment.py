@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from fitmill.core.errors import ServiceError
+from fitmill.core.privacy import without_login
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -47,12 +48,11 @@ def require_reachable(url: str, service: str, variable: str) -> None:
     """Both clients retry for minutes, so ask once first. Any answer will do, even a refusal."""
     import httpx
 
-    scheme, _, rest = url.rstrip("/").partition("://")
-    where = rest.rpartition("@")[2]  # Without a password, since the connection is not verified.
+    address = without_login(url).rstrip("/")  # The connection is not verified.
     try:
-        httpx.get(f"{scheme}://{where}/health", timeout=5, verify=False)
+        httpx.get(f"{address}/health", timeout=5, verify=False)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ServiceError(
-            f"The {service} server at {scheme}://{where} cannot be reached: {error}. Start it, or unset "
+            f"The {service} server at {address} cannot be reached: {error}. Start it, or unset "
             f"{variable} to use the workspace's own."
         ) from None

@@ -7,9 +7,23 @@ from collections.abc import Iterable
 class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the place and the fix."""
 
+    def __init__(self, message: str, quoting: Iterable[str] = ()) -> None:
+        """`quoting` has the parts of the message that show the data, which no record or alert may hold."""
+        super().__init__(message)
+        self.quoting = list(quoting)
+
 
 class EmptyTable(InputError):
     """A file without a row of data, which is no mistake where it lists exceptions."""
+
+
+class NoOutcomes(InputError):
+    """Nothing has happened yet by which to judge a model."""
+
+
+class RunCancelled(RuntimeError):
+    def __str__(self) -> str:
+        return "The run was cancelled."
 
 
 class TrainingError(RuntimeError):

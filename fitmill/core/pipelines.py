@@ -40,6 +40,10 @@ class Pipeline[AnySettings: PipelineSettings]:
     """From the settings to the normalized names that give a column a role."""
     libraries: tuple[str, ...]
     """What a served model needs besides those that every model does."""
+    checks: tuple[str, ...] = ("evaluate",)
+    """The flows of `flows/upkeep.py` that can watch its models."""
+    model_table: str = "model"
+    """The table of the settings that has a candidate's parameters."""
     takes_items: bool = False
     takes_sparse: bool = False
 

@@ -77,7 +77,8 @@ class RawTable:
             others = " and those like it" if len(self.malformed) > 1 else ""
             raise InputError(
                 f"{self.source}, line {line} is not one whole row of the table: {text[:60]!r}. "
-                f"Mend or remove that line{others}."
+                f"Mend or remove that line{others}.",
+                quoting=[repr(text[:60])],
             )
 
     def text(self, name: str) -> pd.Series:
@@ -108,7 +109,7 @@ class RawTable:
         except AmbiguousCell as cell:
             row, text, question = cell.args
             place = f"{self.source}, line {self.lines[row]}, column {name}"
-            raise InputError(f"{place}: in {text!r}, {question}.") from None
+            raise InputError(f"{place}: in {text!r}, {question}.", quoting=[repr(text)]) from None
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

@@ -128,6 +128,9 @@ class Recommender(Model):
         }
         return pd.DataFrame(table | self._titled("title", items[kept]))
 
+    def warm_up(self) -> None:
+        self.recommend(self.list_model.history.user_ids[:1])
+
     def request_columns(self) -> dict[str, bool]:
         history = self.list_model.history
         return {"user": must_be_text(history.user_ids), "item": must_be_text(history.item_ids)}
@@ -138,7 +141,7 @@ class Recommender(Model):
     def _answer_lists(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame | None:
         """Users alone get lists, and items alone similar items. None for any other request."""
         if request.filter(["user", "item"]).isna().any(axis=None):
-            raise InputError("An id is blank. MLflow reads the id NA in CSV as a blank: send JSON.")
+            raise InputError("An id is blank. MLflow's own server reads NA in CSV as one: send it JSON.")
         if list(request) == ["user"]:
             return self.recommend(request["user"], **parameters)
         if list(request) == ["item"] and len(request):

@@ -106,7 +106,10 @@ def settle(raw: RawTable, read: Callable[[Columns], Reading], otherwise: Callabl
             f"If one does, add --set data.{role}=COLUMN, by name or by number. {otherwise(role)}".strip()
         )
     opening = f"{raw.source}: it is not clear which column holds the {role}."
-    raise InputError("\n".join([opening, *proposals[:MOST_PROPOSALS], otherwise(role)]).strip())
+    raise InputError(
+        "\n".join([opening, *proposals[:MOST_PROPOSALS], otherwise(role)]).strip(),
+        quoting=[each.partition("\n")[2] for each in proposals],
+    )
 
 
 def _propose(raw: RawTable, read: Callable[[Columns], Reading], given: Columns) -> str | None:

@@ -16,4 +16,6 @@ PIPELINE = Pipeline(
     actions={"score": Action(Lazy("fitmill.loans.batch:score"))},
     known_columns=Lazy("fitmill.loans.data.columns:known_columns"),
     libraries=("xgboost", "numba", "scipy"),
+    checks=("evaluate", "monitor"),
+    model_table="xgboost",
 )

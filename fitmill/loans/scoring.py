@@ -72,7 +72,7 @@ def prepare_applicants(
             f"{len(rejected):,} loans are not scored ({row_filter.audit.explain_dropped()}): line "
             f"{name_some(row.line for row in rejected)}."
         )
-    unseen = card.encoder.count_unseen(features)
+    unseen = card.encoder.count_unseen(features[faults.isna()] if rejected else features)
     for name, levels in unseen.items():
         listed = name_some(f"{level.upper()} ({count:,})" for level, count in levels.items())
         notes.append(
@@ -151,6 +151,12 @@ class Drift(NamedTuple):
     features: pd.DataFrame
     unseen: dict[str, dict[str, int]]
     notes: list[str]
+
+    def describe(self, model: str) -> str:
+        return (
+            f"The scores of {self.rows:,} loans have a PSI of {self.score_psi:.3f} against the training of "
+            f"{model}: {self.score_status}."
+        )
 
 
 def monitor_tables(

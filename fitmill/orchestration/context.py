@@ -1,6 +1,5 @@
 """What the steps of one run share, and where they find it."""
 
-import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,10 +11,12 @@ from fitmill.core.pipelines import Pipeline
 from fitmill.core.plugins import Plugin
 from fitmill.core.settings import PipelineSettings
 from fitmill.reports import progress
+from fitmill.storage.access import Readers
 from fitmill.storage.steps import Source, Step
 from fitmill.storage.workspace import Workspace
 
 if TYPE_CHECKING:
+    from fitmill.orchestration.claims import Claim
     from fitmill.tracking.runs import TrackedRun  # Dask workers import this module, and need no MLflow.
 
 
@@ -34,10 +35,10 @@ class Run[AnySettings: PipelineSettings]:
     """What the run is on, such as the name of its file."""
     forced: Collection[str]
     """The kinds of step that run even if nothing has changed."""
-    scheduled: bool
+    claim: Claim
+    readers: Readers = Readers.ANYONE
+    """Who may read its steps."""
     steps: list[Step] = field(default_factory=list)
-    interrupted: threading.Event = field(default_factory=threading.Event)
-    """Set when the run is being given up, so that fits on other threads stop too."""
 
     def keep(self, folder: Path) -> None:
         """Tell `clean` that the run needs a folder, if that is one of the step store's."""

@@ -13,11 +13,13 @@ from fitmill.core.errors import name_some
 from fitmill.core.followup import FollowUp
 from fitmill.core.metrics import Metrics
 from fitmill.core.pipelines import Pipeline
+from fitmill.core.privacy import shareable
 from fitmill.core.settings import PipelineSettings, flatten, merge, nest, parse_value
 from fitmill.orchestration.publishing import publish_report
 from fitmill.reading.sources import DataFile
 from fitmill.reports import followup as report
 from fitmill.reports.page import Cover, name_run
+from fitmill.storage.access import find_readers
 from fitmill.storage.queries import fetch_rows
 from fitmill.storage.steps import Source, digest_sources
 from fitmill.storage.workspace import Workspace
@@ -142,10 +144,15 @@ def evaluate_version(
             found.standing == "broken",
         )
         page, notes = publish_report(
-            run, version.name, cover, report.render(found, promised, trend), found.audit
+            run,
+            version.name,
+            cover,
+            report.render(found, promised, trend),
+            found.audit,
+            find_readers(workspace, (file.path for file in files)),
         )
     except BaseException as error:
-        run.close("FAILED", str(error) or type(error).__name__)
+        run.close("FAILED", shareable(error) or type(error).__name__)
         raise
     run.close("FINISHED")
     return FollowUpRun(

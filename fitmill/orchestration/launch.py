@@ -5,12 +5,12 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import SyncClientContext
 from prefect.exceptions import ObjectNotFound
-from prefect.flow_engine import run_flow
 from prefect.states import Pending
 
 from fitmill.core.pipelines import Pipeline
+from fitmill.core.privacy import original_of
+from fitmill.orchestration import internals
 from fitmill.orchestration.deployments import BY_HAND, PROCESS_LABEL, STARTING, deploy, deployment_name
 from fitmill.orchestration.job import Job
 from fitmill.reports.progress import showing_bars
@@ -25,7 +25,7 @@ def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | Non
     """
     flow = (pipeline.backtest if job.backtest else pipeline.flow).load()
     labels: dict[str, Any] = {PROCESS_LABEL: str(Process.of())}
-    with SyncClientContext.get_or_create() as context, showing_bars():  # The flow takes this client too.
+    with internals.shared_client() as context, showing_bars():
         client = context.client
         flow_run = _reopen(client, again, labels) if again else None
         if not flow_run:
@@ -45,7 +45,11 @@ def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | Non
             flow_run = client.create_flow_run_from_deployment(
                 deployment, parameters=parameters, state=Pending(name=STARTING), labels=labels
             )
-        return run_flow(flow, flow_run=flow_run, parameters={"job": job})
+        try:
+            return internals.run_here(flow, flow_run, {"job": job})
+        except Exception as error:
+            failure = original_of(error)  # The caller may see all that the records may not.
+        raise failure
 
 
 def _reopen(client: SyncPrefectClient, flow_run_id: UUID, labels: dict[str, Any]) -> FlowRun | None:

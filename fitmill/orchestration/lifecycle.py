@@ -7,53 +7,42 @@ from functools import partial
 from typing import Any, Literal
 
 from prefect import get_client
-from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import FlowRunContext
 
-from fitmill.core.errors import InputError, name_some, suggest
+from fitmill.core.errors import InputError, RunCancelled, name_some, suggest
 from fitmill.core.pipelines import Pipeline
 from fitmill.core.plugins import find_plugins
+from fitmill.core.privacy import shareable
 from fitmill.core.settings import PipelineSettings, flatten
 from fitmill.orchestration import mlflow_server, prefect_server
+from fitmill.orchestration.claims import Claim, claimed
 from fitmill.orchestration.context import CURRENT_RUN, Run, current_workspace, holding
-from fitmill.orchestration.deployments import PROCESS_LABEL
 from fitmill.orchestration.job import Job
 from fitmill.orchestration.retries import retrying
 from fitmill.orchestration.step import list_steps
 from fitmill.reading.sources import DataFile
+from fitmill.storage.access import find_readers
 from fitmill.storage.code import digest_package
 from fitmill.storage.files import digest_value
-from fitmill.storage.processes import Process, lease
 from fitmill.storage.queries import fetch_rows
 from fitmill.storage.steps import Source, Step, digest_sources
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
+from fitmill.tracking.cleanup import drop_unneeded_steps
 from fitmill.tracking.runs import TrackedRun
 
 
-def label_with_process() -> FlowRun:
-    """Mark the current flow run as this process's, so that it can be closed if that dies."""
-    context = FlowRunContext.get()
-    assert context and context.flow_run, "Only a flow calls this."
-    flow_run = context.flow_run
-    if flow_run.labels.get(PROCESS_LABEL) != str(Process.of()):
-        with get_client(sync_client=True) as client:
-            client.update_flow_run_labels(flow_run.id, {PROCESS_LABEL: str(Process.of())})
-    return flow_run
-
-
 @contextlib.contextmanager
-def claimed(workspace: Workspace) -> Iterator[FlowRun]:
-    """The current flow run, as this process's. A schedule's runs take turns, whoever started them."""
-    flow_run = label_with_process()
-    turn = (
-        workspace.lock(f"schedule-{flow_run.deployment_id}")
-        if flow_run.auto_scheduled
-        else contextlib.nullcontext()
-    )
-    with lease(workspace, "run"), turn:
-        yield flow_run
+def tidying(claim: Claim) -> Iterator[None]:
+    """A tick, whether it fails or not, ends by dropping the steps that no recent run needs."""
+    try:
+        yield
+    finally:
+        if claim.flow_run.auto_scheduled:
+            with contextlib.suppress(Exception):  # Such as another run, which may need any step.
+                drop_unneeded_steps(claim.workspace)
 
 
 def forced_steps(pipeline: Pipeline, first: str | None) -> list[str]:
@@ -71,22 +60,28 @@ def open_run[AnySettings: PipelineSettings](
     pipeline: Pipeline[AnySettings], job: Job
 ) -> Iterator[Run[AnySettings]]:
     """Steps that are called inside belong to the run."""
-    workspace = current_workspace()
-    settings, files = job.load_settings(workspace, pipeline), job.data_files(workspace)
-    if job.items and not pipeline.takes_items:
-        raise InputError(f"The {pipeline.name} flow takes no file of items.")
-    title = name_some((file.name for file in files), 2)
-    title = f"LEAKY {title}" if settings.is_leaky else title
-    parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
-    if job.backtest:
-        title = f"backtest of {title}"
-        parameters |= flatten(job.backtest.model_dump(exclude_none=True), "backtest.")
-    with claimed(workspace) as flow_run:
+    with claimed(current_workspace()) as claim, tidying(claim):
+        workspace, flow_run = claim.workspace, claim.flow_run
+        settings, files = job.load_settings(workspace, pipeline), job.data_files(workspace)
+        if job.items and not pipeline.takes_items:
+            raise InputError(f"The {pipeline.name} flow takes no file of items.")
+        title = name_some((file.name for file in files), 2)
+        title = f"LEAKY {title}" if settings.is_leaky else title
+        parameters = flatten(settings.model_dump(mode="json", exclude_none=True))
+        if job.backtest:
+            title = f"backtest of {title}"
+            parameters |= flatten(job.backtest.model_dump(exclude_none=True), "backtest.")
         tracked = TrackedRun.open(
-            workspace, settings.name, title, _first_tags(workspace, pipeline, job, flow_run), parameters
+            workspace,
+            settings.name,
+            title,
+            _first_tags(workspace, pipeline, flow_run),
+            parameters,
+            job.model_dump_json(exclude={"force_from"}),
         )
         try:
             _link_to_mlflow(flow_run, tracked)
+            claim.name(f"{tracked.run_id[:8]} {title}")
             run = Run(
                 workspace=workspace,
                 pipeline=pipeline,
@@ -95,24 +90,35 @@ def open_run[AnySettings: PipelineSettings](
                 tracked=tracked,
                 title=title,
                 forced=forced_steps(pipeline, job.force_from),
-                scheduled=flow_run.auto_scheduled,
+                claim=claim,
             )
-            take = partial(_take_source, run, str(job.repeats or flow_run.id))
-            run.data = list(map(take, files))
-            run.test, run.items = (
-                take(DataFile.of(workspace.root / name)) if name else None for name in (job.test, job.items)
-            )
-            _log_lineage(run)
+            _take_sources(run, job, files)
             with holding(CURRENT_RUN, run):
                 yield run
         except BaseException as error:
+            has_failed = isinstance(error, Exception) and not isinstance(error, RunCancelled)
             with contextlib.suppress(Exception):  # On a full disk the next command closes it.
-                tracked.close(
-                    "FAILED" if isinstance(error, Exception) else "KILLED", str(error) or type(error).__name__
-                )
+                tracked.close("FAILED" if has_failed else "KILLED", shareable(error) or type(error).__name__)
             raise
+        # Only now, since MLflow cannot take an input back, and another attempt may read a mended file.
+        tracked.log_sources(run.data, "training")
+        tracked.log_sources([run.test] if run.test else [], "test")
+        tracked.store_job(job.as_it_ran(settings).model_dump_json(exclude={"force_from"}))
         tracked.log_steps(run.steps)
         tracked.close("FINISHED")
+
+
+def _take_sources(run: Run, job: Job, files: list[DataFile]) -> None:
+    take = partial(_take_source, run, str(job.repeats or run.claim.flow_run.id))
+    run.data = list(map(take, files))
+    run.test, run.items = (
+        take(DataFile.of(run.workspace.root / name)) if name else None for name in (job.test, job.items)
+    )
+    paths = [source.path for source in (*run.data, run.test, run.items) if source]
+    run.readers = find_readers(run.workspace, paths)
+    for path in paths:
+        run.keep(path.parent)  # A Python caller's table lies among the steps.
+    _log_lineage(run)
 
 
 def _take_source(run: Run, flow_run: str, file: DataFile) -> Source:
@@ -128,11 +134,10 @@ def _take_source(run: Run, flow_run: str, file: DataFile) -> Source:
     return source
 
 
-def _first_tags(workspace: Workspace, pipeline: Pipeline, job: Job, flow_run: FlowRun) -> dict[str, str]:
+def _first_tags(workspace: Workspace, pipeline: Pipeline, flow_run: FlowRun) -> dict[str, str]:
     here = f"{prefect_server.ui_url(workspace)}/runs/flow-run/{flow_run.id}"
     return {
         tags.PIPELINE: pipeline.name,
-        tags.JOB: job.model_dump_json(exclude={"force_from"}),
         tags.FLOW_RUN: str(flow_run.id),
         tags.FLOW_RUN_URL: here,
         tags.DESCRIPTION: f"[This run in Prefect]({here})",
@@ -144,8 +149,11 @@ def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
     there = f"{mlflow_server.ui_url(tracked.workspace)}/#/{page}"
     with get_client(sync_client=True) as client:
         client.update_flow_run_labels(flow_run.id, {"mlflow.run_id": tracked.run_id, "mlflow.url": there})
-        if flow_run.run_count <= 1:
-            link = f"[This run in MLflow]({there})"
+        link = f"[This run in MLflow]({there})"
+        own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run.id]}})
+        if earlier := client.read_artifacts(artifact_filter=own) if flow_run.run_count > 1 else []:
+            client.update_artifact(earlier[0].id, ArtifactUpdate(data=link, description=link))
+        else:
             client.create_artifact(
                 ArtifactCreate(
                     key="mlflow-run", type="markdown", data=link, description=link, flow_run_id=flow_run.id
@@ -163,8 +171,4 @@ def _log_lineage(run: Run) -> None:
     }
     if run.test:
         lineage[tags.TEST_DIGEST] = run.test.digest
-        run.tracked.log_sources([run.test], "test")
     run.tracked.log(run_tags=lineage)
-    run.tracked.log_sources(run.data, "training")
-    for source in filter(None, (*run.data, run.test, run.items)):
-        run.keep(source.path.parent)  # A Python caller's table lies among the steps.

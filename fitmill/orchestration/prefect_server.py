@@ -6,12 +6,14 @@ import secrets
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from fitmill.core.environment import require_reachable
 from fitmill.core.errors import ServiceError
+from fitmill.core.privacy import without_login
 from fitmill.orchestration.daemons import HOST, Daemon
 from fitmill.storage.files import replacing
-from fitmill.storage.processes import lease
+from fitmill.storage.leases import lease
 from fitmill.storage.workspace import VARIABLE, Workspace
 
 _OWN_URL = "FITMILL_OWN_PREFECT_URL"
@@ -37,16 +39,26 @@ _SERVER_SETTINGS = {
     "PREFECT_SERVER_SERVICES_SCHEDULER_MIN_SCHEDULED_TIME": "PT30S",
     "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
 }
+_OF_ANOTHER_SERVER = ("PREFECT_SERVER_DATABASE_", "PREFECT_API_DATABASE_", "PREFECT_PROFILE")
+"""Left over from a team's server, they would have the workspace's own migrate that one's database."""
 
 
 def team_url() -> str | None:
+    """Without a login, which would get into links and logs."""
     url = os.environ.get("PREFECT_API_URL")
-    return url if url and url != os.environ.get(_OWN_URL) else None
+    return without_login(url) if url and url != os.environ.get(_OWN_URL) else None
+
+
+def team_login() -> str | None:
+    """`USER:PASSWORD`, if the address has one."""
+    return unquote(urlsplit(os.environ.get("PREFECT_API_URL", "")).netloc.rpartition("@")[0]) or None
 
 
 def ui_url(workspace: Workspace) -> str:
     if api := team_url():
-        return os.environ.get("PREFECT_UI_URL") or api.rstrip("/").removesuffix("/api")
+        from prefect.settings import Settings  # It knows the addresses of Prefect Cloud.
+
+        return without_login(str(Settings(api={"url": api.rstrip("/")}).ui_url))
     return f"http://{HOST}:{Daemon(workspace, 'prefect').port()}"
 
 
@@ -69,7 +81,11 @@ def child_variables(workspace: Workspace) -> dict[str, str]:
     """What a process needs in its environment to run the workspace's flows."""
     variables = {name: value for name, value in CHILD_SETTINGS.items() if name not in os.environ}
     variables[VARIABLE] = str(workspace.root)
-    return variables if team_url() else variables | _own_variables(workspace, ui_url(workspace))
+    if not (url := team_url()):
+        return variables | _own_variables(workspace, ui_url(workspace))
+    if login := team_login():
+        variables |= {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": login}
+    return variables
 
 
 def _own_variables(workspace: Workspace, origin: str) -> dict[str, str]:
@@ -92,7 +108,7 @@ def _start(workspace: Workspace) -> bool:
         }
         return ["fitmill.orchestration.serve", "prefect", str(port)], {
             **CHILD_SETTINGS,
-            **os.environ,
+            **{name: value for name, value in os.environ.items() if not name.startswith(_OF_ANOTHER_SERVER)},
             **_SERVER_SETTINGS,
             **own,
         }
@@ -104,7 +120,8 @@ def _start(workspace: Workspace) -> bool:
 def keep_running(workspace: Workspace) -> Iterator[bool]:
     """Start the workspace's server unless there is a team's, and say whether it is new. It is not up yet."""
     if team_url():
-        yield False
+        with lease(workspace, "client"):
+            yield False
         return
     done = threading.Event()
 

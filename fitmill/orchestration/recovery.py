@@ -6,11 +6,13 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
-from prefect.states import Crashed
+from prefect.states import Cancelled, Crashed
 
 from fitmill.orchestration.daemons import Daemon
 from fitmill.orchestration.deployments import PROCESS_LABEL, STARTING, workspace_tag
+from fitmill.orchestration.endings import tell_silent_failures
 from fitmill.orchestration.prefect_server import team_url
+from fitmill.storage.leases import has_left
 from fitmill.storage.processes import Process
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import database
@@ -27,10 +29,12 @@ def close_dead(workspace: Workspace) -> None:
             flow_run_filter=FlowRunFilter.model_validate(ours | {"state": _OPEN})
         ):
             if _is_dead(workspace, run):
+                ending = Cancelled if run.state and run.state.is_cancelling() else Crashed
                 client.set_flow_run_state(
-                    run.id, Crashed(message="Its process ended before the run did."), force=True
+                    run.id, ending(message="Its process ended before the run did."), force=True
                 )
         _close_tasks(client, ours)
+        tell_silent_failures(client, workspace)
     if database.may_have_open_runs(workspace):
         from fitmill.tracking.history import close_dead_runs
 
@@ -42,7 +46,7 @@ def _is_dead(workspace: Workspace, run: FlowRun) -> bool:
     by_worker = run.state is not None and run.state.is_pending() and run.state.name != STARTING
     if by_worker:
         return not team_url() and not Daemon(workspace, "worker").running()
-    return PROCESS_LABEL in run.labels and Process.parse(str(run.labels[PROCESS_LABEL])).has_ended()
+    return PROCESS_LABEL in run.labels and has_left(workspace, Process.parse(str(run.labels[PROCESS_LABEL])))
 
 
 def _close_tasks(client: SyncPrefectClient, ours: dict) -> None:
@@ -55,3 +59,7 @@ def _close_tasks(client: SyncPrefectClient, ours: dict) -> None:
         state = client.read_flow_run(task_run.flow_run_id).state if task_run.flow_run_id else None
         if state and (state.is_crashed() or datetime.now(UTC) - state.timestamp > HISTORY_DELAY):
             client.set_task_run_state(task_run.id, Crashed(message="Its end was never reported."), force=True)
+
+
+if __name__ == "__main__":  # For the server, whose environment points at itself.
+    close_dead(Workspace.locate())

@@ -9,6 +9,8 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
+from fitmill.core.privacy import original_of, withholding
+
 RETRY_DELAYS = [1.0, 4.0]
 _LASTING = {
     errno.ENOSPC,
@@ -24,6 +26,7 @@ _LASTING = {
 
 def is_transient(error: BaseException | None) -> bool:
     """A fault of the network, a disk or a busy database, which may be gone in a moment."""
+    error = error and original_of(error)
     if isinstance(error, sqlite3.OperationalError):
         return "locked" in str(error)
     if isinstance(error, OSError):
@@ -42,4 +45,4 @@ def retrying(function: Callable[..., Any], name: str, **options: Any) -> Task:
         "retry_delay_seconds": RETRY_DELAYS,
         "retry_condition_fn": _should_retry,
     }
-    return task(name=name, cache_policy=NO_CACHE, **retries, **options)(function)  # type: ignore[call-overload]
+    return task(name=name, cache_policy=NO_CACHE, **retries, **options)(withholding()(function))  # type: ignore[call-overload]

@@ -1,6 +1,5 @@
 """The process of a workspace's server: `python -m fitmill.orchestration.serve prefect|mlflow PORT`."""
 
-import asyncio
 import gc
 import os
 import subprocess
@@ -11,51 +10,44 @@ import time
 import uvicorn
 from starlette.types import ASGIApp
 
+from fitmill.orchestration import internals
 from fitmill.orchestration.daemons import HOST, Daemon
-from fitmill.orchestration.guard import own_origin_only
-from fitmill.storage.processes import list_leases
+from fitmill.orchestration.guard import own_origin_only, secret_holders_only
+from fitmill.orchestration.prefect_server import read_secret
+from fitmill.storage.leases import has_left, list_leases
 from fitmill.storage.workspace import Workspace
+from fitmill.tracking import internals as mlflow_internals
 
 IDLE_SECONDS = float(os.environ.get("FITMILL_IDLE_MINUTES", 15)) * 60
 
 
 def _prefect_app(workspace: Workspace) -> ASGIApp:
-    from prefect.server.api.server import create_app
-    from prefect.server.database import provide_database_interface
-
-    async def migrate() -> None:
-        interface = provide_database_interface()
-        await interface.create_db()
-        await (await interface.engine()).dispose()
-
     # A first migration that is cut short cannot be resumed, so a mark stands until it is through.
     home = workspace.state("prefect")
     if (unfinished := home / "unfinished").exists() or not (home / "prefect.db").exists():
         unfinished.touch()
         for leftover in home.glob("prefect.db*"):
             leftover.unlink()
-        asyncio.run(migrate())
+        internals.create_database()
         unfinished.unlink()
-    return create_app()  # `final` would only add a collection of the garbage, a quarter of a second.
+    return internals.server_app()
 
 
 def _mlflow_app(workspace: Workspace) -> ASGIApp:
-    from mlflow.server.fastapi_app import app
-
-    return app
+    return secret_holders_only(mlflow_internals.server_app(), read_secret(workspace))
 
 
 def _watch(daemon: Daemon, server: uvicorn.Server) -> None:
     """End the server when its workspace is gone, or when Prefect's has had no user for a while."""
     workspace = daemon.workspace
     last_used = time.monotonic()
-    while (record := daemon.running()) and record.process.pid == os.getpid():
+    while (record := daemon.running()) and record.process.stands_for_this():
         leases = list_leases(workspace) if daemon.name == "prefect" else {}
-        if crashed := [mark for mark, process in leases.items() if not process.runs_here()]:
+        if crashed := [mark for mark, process in leases.items() if has_left(workspace, process)]:
             for mark in crashed:
                 mark.unlink(missing_ok=True)
             # It closes the dead process's runs, so that both UIs show the failure without a next command.
-            subprocess.run([sys.executable, "-P", "-m", "fitmill", "status"], check=False)
+            subprocess.run([sys.executable, "-P", "-m", "fitmill.orchestration.recovery"], check=False)
         if leases or daemon.name != "prefect":
             last_used = time.monotonic()
         elif time.monotonic() - last_used > IDLE_SECONDS:
@@ -75,7 +67,7 @@ def main() -> None:
     workspace = Workspace.locate()
     with workspace.lock(name):  # Its starter holds this until the record is written.
         record = Daemon(workspace, name).running()
-    if not record or record.process.pid != os.getpid():
+    if not record or not record.process.stands_for_this():
         return
     gc.disable()
     app = {"prefect": _prefect_app, "mlflow": _mlflow_app}[name](workspace)

@@ -4,14 +4,13 @@ import logging
 import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
 from fitmill.core.environment import POOL_VARIABLE, quiet_variables, temporary_variables
 from fitmill.core.pipelines import Pipeline
-from fitmill.orchestration import prefect_server
+from fitmill.orchestration import internals, prefect_server
 from fitmill.orchestration.context import CURRENT_WORKSPACE, holding
 from fitmill.orchestration.daemons import HOST
 from fitmill.reports.progress import say
@@ -30,7 +29,9 @@ def session(
     with ExitStack() as stack:
         stack.enter_context(_TURN)
         stack.enter_context(holding(CURRENT_WORKSPACE, workspace))
-        stack.enter_context(temporary_variables(quiet_variables() | _past_any_proxy() | without_open_files()))
+        stack.enter_context(
+            temporary_variables(quiet_variables() | _past_any_proxy() | without_open_files(workspace))
+        )
         is_new = stack.enter_context(prefect_server.keep_running(workspace))
         if is_new and announce:
             say(
@@ -52,9 +53,9 @@ def session(
         yield
 
 
-def without_open_files() -> dict[str, str]:
+def without_open_files(workspace: Workspace) -> dict[str, str]:
     """Or MLflow would keep writing to a database that was deleted or moved between two sessions."""
-    return {} if team_uri() or POOL_VARIABLE in os.environ else {POOL_VARIABLE: "NullPool"}
+    return {} if team_uri(workspace) or POOL_VARIABLE in os.environ else {POOL_VARIABLE: "NullPool"}
 
 
 def _past_any_proxy() -> dict[str, str]:
@@ -71,6 +72,8 @@ def _prefect_settings(workspace: Workspace) -> Iterator[None]:
     updates: dict[Any, Any] = {"server.ephemeral.enabled": False, "results.persist_by_default": False}
     if url := prefect_server.team_url():
         updates["api.url"] = url  # It may have been set after Prefect was imported.
+        if login := prefect_server.team_login():
+            updates["api.auth_string"] = login
     else:
         home = workspace.state("prefect")
         updates |= {
@@ -80,22 +83,12 @@ def _prefect_settings(workspace: Workspace) -> Iterator[None]:
             "home": home,
             "results.local_storage_path": home / "storage",
         }
-    _send_queued()
+    internals.send_queued()
     try:
         with temporary_settings(updates):
             yield
     finally:
-        _send_queued()
-
-
-def _send_queued() -> None:
-    """Prefect's sender of task states keeps the server that it first saw, so each session needs a new one."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    with ThreadPoolExecutor(1) as thread:  # Where an event loop runs, as in a notebook, they would not wait.
-        for sender in (EventsWorker, APILogWorker):
-            thread.submit(sender.drain_all, 30).result()
+        internals.send_queued()
 
 
 @contextmanager
@@ -109,7 +102,7 @@ def _quiet_logs() -> Iterator[None]:
         return not is_libraries or CURRENT_WORKSPACE.get(None) is None
 
     handlers = [
-        each for name in ("", "prefect._internal", "mlflow") for each in logging.getLogger(name).handlers
+        each for name in ("", internals.LOGGER, "mlflow") for each in logging.getLogger(name).handlers
     ]
     for handler in handlers:
         handler.addFilter(is_callers)

@@ -13,6 +13,7 @@ from prefect import get_run_logger
 from prefect.states import Completed, State
 from prefect.task_runners import TaskRunner
 
+from fitmill.core.errors import RunCancelled
 from fitmill.core.progress import listening
 from fitmill.orchestration.context import CURRENT_RUN, Run, holding
 from fitmill.orchestration.keys import Dependencies
@@ -22,10 +23,6 @@ from fitmill.storage.code import digest_step_code
 from fitmill.storage.steps import Step, run_step
 
 _DRAFT: ContextVar[Path] = ContextVar("draft")
-
-
-class Interrupted(Exception):
-    """The run that this fit belongs to has been given up."""
 
 
 def step_folder() -> Path:
@@ -77,6 +74,7 @@ class Call[Result]:
         self._function, self._task = task.function, task.task
         self._result_type = get_type_hints(task.function)["return"]
         self._workspace = run.workspace
+        self._readers = run.readers
         self._shelf = f"{run.pipeline.name}-{task.kind}"
         self._force = task.kind in run.forced
 
@@ -89,20 +87,30 @@ class Call[Result]:
         key = self.dependencies.key(self.name, digest_step_code(self._function, self._workspace))
         run = CURRENT_RUN.get(None)  # A Dask worker has none.
 
+        def stop_if_interrupted() -> None:
+            if run and run.claim.interrupted.is_set():
+                raise RunCancelled
+
         def produce(draft: Path) -> Result:
             with holding(_DRAFT, draft):
                 return self._function(**self.arguments)
 
+        stop_if_interrupted()
         with progress.step_bar(self.name) as advance:
 
             def listen(done: int, total: int) -> None:
-                if run and run.interrupted.is_set():
-                    raise Interrupted
+                stop_if_interrupted()
                 advance(done, total)
 
             with listening(listen):
                 return run_step(
-                    self._workspace, self._shelf, key, self._result_type, produce, force=self._force
+                    self._workspace,
+                    self._shelf,
+                    key,
+                    self._result_type,
+                    produce,
+                    force=self._force,
+                    readers=self._readers,
                 )
 
 
@@ -126,7 +134,7 @@ def run_each[Result](calls: Sequence[Call[Result]], runner: TaskRunner | None) -
             except Exception as error:
                 errors.append(error)
     except BaseException:
-        run.interrupted.set()
+        run.claim.interrupted.set()
         raise
     if errors:
         raise errors[0]

@@ -135,7 +135,10 @@ class RatingsModel(Recommender):
                 )
             return self.predict_table(request["user"], request["item"])
         if {"item", "rating"} <= set(request):
-            ratings = pd.to_numeric(request["rating"]).set_axis(request["item"])
+            ratings = pd.to_numeric(request["rating"], errors="coerce")
+            if len(unreadable := request["rating"][ratings.isna()].dropna()):
+                raise InputError(f"{unreadable.iloc[0]!r} is not a rating.")
+            ratings = ratings.set_axis(request["item"])
             return self.recommend_new(ratings, **parameters)[0]
         raise InputError(
             "Send the columns user and item for predictions, user for lists, item for similar items, or "

@@ -33,10 +33,12 @@ def predict_pairs(model: RatingsModel, raw: RawTable, settings: DataSettings) ->
 def refuse_strangers(predictions: pd.DataFrame, model: RatingsModel, source: str) -> None:
     """A file in which no id is known is the wrong file, or has its columns the wrong way round."""
     if (predictions["source"] == "unknown_both").all():
+        examples = (
+            f"{name_some(model.ids.user_ids[:3])} and its items like {name_some(model.ids.item_ids[:3])}"
+        )
         raise InputError(
-            f"The model knows no user and no item of {source}. Its users look like "
-            f"{name_some(model.ids.user_ids[:3])} and its items like "
-            f"{name_some(model.ids.item_ids[:3])}."
+            f"The model knows no user and no item of {source}. Its users look like {examples}.",
+            quoting=[examples],
         )
 
 

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fitmill.core.errors import InputError, suggest
 from fitmill.core.pipelines import Pipeline
@@ -33,12 +33,15 @@ def find_config(workspace: Workspace, pipeline: str, given: Path | None) -> Path
     raise InputError(f"There is no conf file {given}.{suggest(name, packaged_files())}")
 
 
-def load_settings[AnySettings: PipelineSettings](
-    workspace: Workspace, pipeline: Pipeline[AnySettings], config: Path | None, changes: Mapping[str, Any]
-) -> AnySettings:
-    """Defaults yield to the conf file, and that to `changes`."""
-    stored = read_config(find_config(workspace, pipeline.name, config))
-    return pipeline.settings.parse(merge(stored, nest(changes)))
+class Configuration(NamedTuple):
+    """Where settings come from. A run keeps this, so that another attempt sees a mended file."""
+
+    file: Path | None
+    changes: Mapping[str, Any]
+
+    def parse[AnySettings: PipelineSettings](self, pipeline: Pipeline[AnySettings]) -> AnySettings:
+        """Defaults yield to the conf file, and that to `changes`."""
+        return pipeline.settings.parse(merge(read_config(self.file), nest(self.changes)))
 
 
 def read_config(path: Path | None) -> dict[str, Any]:

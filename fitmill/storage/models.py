@@ -85,6 +85,9 @@ class Model(ABC):
     def _read_parts(cls, folder: Path, description: dict[str, Any]) -> Self:
         """From a folder of any format."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Do what would make the first request slow."""
+
     def request_columns(self) -> dict[str, bool]:
         """For a served model's signature: whether each column must come as text. Empty for no signature."""
         return {}

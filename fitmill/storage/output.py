@@ -13,6 +13,7 @@ import pyarrow.parquet
 from fitmill.core.audit import RowAudit
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
+from fitmill.storage.access import Readers
 from fitmill.storage.files import replacing
 
 _FORMULA = r"^[=+\-@\t\r]"
@@ -67,7 +68,7 @@ def _write_parquet(path: Path, tables: Iterable[pa.Table], schema: pa.Schema) ->
             writer.write_table(table)
 
 
-def write_output(path: Path, pieces: Iterable[pd.DataFrame]) -> int:
+def write_output(path: Path, pieces: Iterable[pd.DataFrame], readers: Readers = Readers.ANYONE) -> int:
     """Write the pieces, of which there is at least one, as one table. Returns its rows."""
     lengths = []
 
@@ -78,9 +79,10 @@ def write_output(path: Path, pieces: Iterable[pd.DataFrame]) -> int:
     tables, write = map(convert, pieces), _write_csv if path.suffix.lower() == ".csv" else _write_parquet
     first = next(tables)
     with replacing(path) as draft:
+        draft.touch(0o666 & ~readers)
         write(draft, itertools.chain([first], tables), first.schema)
     return sum(lengths)
 
 
-def write_rejected(path: Path, audit: RowAudit) -> None:
-    write_output(path, [pd.DataFrame(sorted(audit.rejected))])
+def write_rejected(path: Path, audit: RowAudit, readers: Readers) -> None:
+    write_output(path, [pd.DataFrame(sorted(audit.rejected))], readers)

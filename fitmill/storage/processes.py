@@ -3,13 +3,9 @@
 import contextlib
 import os
 import socket
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import psutil
-
-from fitmill.storage.workspace import Workspace
 
 
 class Process(NamedTuple):
@@ -43,6 +39,13 @@ class Process(NamedTuple):
         except psutil.NoSuchProcess:
             return True
 
+    def is_this(self) -> bool:
+        return self.pid == os.getpid() and self.runs_here()
+
+    def stands_for_this(self) -> bool:
+        """Or is its launcher, as a virtual environment's Python on Windows is."""
+        return self.pid in (os.getpid(), os.getppid()) and self.runs_here()
+
     def runs_here(self) -> bool:
         return self.host == socket.gethostname() and not self.has_ended()
 
@@ -61,22 +64,4 @@ class Process(NamedTuple):
             for member in family:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     member.kill()
-
-
-@contextlib.contextmanager
-def lease(workspace: Workspace, kind: str) -> Iterator[None]:
-    """Mark this process as a user of the workspace. A mark that outlives its process shows a crash."""
-    mark = workspace.state("leases") / f"{Process.of()}.{kind}"
-    nested = mark.exists()
-    mark.touch()
-    try:
-        yield
-    finally:
-        if not nested:
-            mark.unlink(missing_ok=True)
-
-
-def list_leases(workspace: Workspace, kind: str = "*") -> dict[Path, Process]:
-    return {
-        mark: Process.parse(mark.stem) for mark in (workspace.root / ".fitmill" / "leases").glob(f"*.{kind}")
-    }
+            psutil.wait_procs(family[1:], 2)

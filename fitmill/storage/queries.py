@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fitmill.reading.sources import DataFile
+from fitmill.storage.access import restrict, usual_readers
 from fitmill.storage.files import digest_file
 from fitmill.storage.workspace import Workspace
 
@@ -30,6 +31,7 @@ def fetch_rows(workspace: Workspace, query: DataFile, flow_run: str | None = Non
     with tempfile.TemporaryDirectory(dir=shelf) as scratch:
         draft = Path(scratch) / _ROWS
         rows = shelf / save_query(query.path, draft)[:24] / _ROWS
+        restrict(draft, usual_readers(workspace))
         with workspace.lock(f"step-{rows.parent.name}"):
             if is_new := not rows.exists():
                 rows.parent.mkdir(exist_ok=True)

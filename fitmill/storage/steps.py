@@ -1,13 +1,14 @@
 """The store of step outputs. A step is reused while its inputs, its settings and its code are unchanged."""
 
 import contextlib
+import os
 import re
 import shutil
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.parallel import map_threads
 from fitmill.reading.sources import DataFile, require_file
+from fitmill.storage.access import Readers, restrict, usual_readers
 from fitmill.storage.files import digest_file, digest_value, read_json, write_json
 from fitmill.storage.workspace import Workspace
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 
 MANIFEST = "step.json"
+TABLES = "tables"
 _HASHING = threading.Lock()
 
 
@@ -146,6 +149,7 @@ def run_step[Result](
     produce: Callable[[Path], Result],
     *,
     force: bool = False,
+    readers: Readers = Readers.ANYONE,
 ) -> Step[Result]:
     """Reuse the step's folder if it is whole. Else store what `produce` gives, and publish it by a rename.
 
@@ -154,6 +158,9 @@ def run_step[Result](
     from fitmill.storage.results import write_fields
 
     began = time.perf_counter()
+    if readers:  # So that no user of a shared workspace meets another's closed folder.
+        whose = os.getuid() if readers == Readers.OWNER else "group"
+        key = replace(key, settings=key.settings | {"who may read it": whose})
     folder = workspace.steps / shelf / digest_value(asdict(key))[:24]
     state: Literal["ran", "reused"]
     with workspace.lock(f"step-{folder.name}"):
@@ -164,6 +171,7 @@ def run_step[Result](
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
+            restrict(draft, readers)
             try:
                 write_fields(draft, kind, produce(draft))
                 manifest = asdict(key) | {
@@ -171,6 +179,7 @@ def run_step[Result](
                     "seconds": time.perf_counter() - began,
                 }
                 write_json(draft / MANIFEST, manifest)
+                restrict(draft, readers)
                 shutil.rmtree(folder, ignore_errors=True)
                 draft.rename(folder)
             finally:
@@ -191,11 +200,12 @@ def store_table(workspace: Workspace, table: pyarrow.Table, name: str) -> Path:
     """A Python caller's table as a file among the steps, where a rerun finds it and `clean` can free it."""
     from fitmill.storage.tables import write_table
 
-    shelf = workspace.steps / "tables"
+    shelf = workspace.steps / TABLES
     shelf.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=shelf) as scratch:
         draft = Path(scratch) / name
         write_table(draft, table)
+        restrict(draft, usual_readers(workspace))
         target = shelf / digest_file(draft)[:24] / name
         target.parent.mkdir(exist_ok=True)
         draft.replace(target)

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from fitmill.tracking.versions import CHAMPION, Version, find_champion, list_ver
 
 LONGEST_REASON = 500
 SHOWN_CHANGES = 10
+_BY_RUN = "promoted by its run"
 _HEADING = "Changes of champion, the latest first. `fitmill history` has them all."
 
 
@@ -41,6 +43,37 @@ def find_versions(workspace: Workspace, name: str) -> list[Version]:
     raise InputError(f"There is no model named {name!r}. {known}")
 
 
+def is_held_back(version: Version) -> bool:
+    """By its verdict. A leaky version was never meant to serve."""
+    verdict = version.tags.get(tags.VERDICT, "")
+    return verdict.startswith((f"{version} is not promoted", f"{version} awaits")) and not version.is_leaky
+
+
+def list_never_champions(workspace: Workspace, name: str) -> list[Version]:
+    """Those of which that is known: the history has all changes only from its first dated one."""
+    changes, champions = list_changes(workspace, name), _list_champions(workspace, name)
+    crowned = {*champions, *(number for each in changes for number in (each.version, each.before))}
+    recorded_from = next((each.when for each in changes if each.when), "9999") if crowned else ""
+    return [
+        version
+        for version in find_versions(workspace, name)
+        if version.number not in crowned and _format_time(version.created) >= recorded_from
+    ]
+
+
+def is_settled(workspace: Workspace, version: Version) -> bool:
+    """Whether somebody has chosen a champion since it was made."""
+    changes = list_changes(workspace, version.name)
+    return CHAMPION in version.aliases or any(
+        each.when and each.when >= _format_time(version.created) and each.action != _BY_RUN
+        for each in changes
+    )
+
+
+def _format_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+
+
 def promote(workspace: Workspace, version: Version, reason: str, *, by_hand: bool = False) -> None:
     if version.is_leaky:
         raise InputError(
@@ -50,7 +83,7 @@ def promote(workspace: Workspace, version: Version, reason: str, *, by_hand: boo
     champions = _list_champions(workspace, version.name)
     if champions[-1:] != [version.number]:
         champions.append(version.number)
-    _crown(workspace, version, champions, "promoted by hand" if by_hand else "promoted by its run", reason)
+    _crown(workspace, version, champions, "promoted by hand" if by_hand else _BY_RUN, reason)
 
 
 def roll_back(workspace: Workspace, name: str, reason: str) -> Version:
@@ -90,14 +123,14 @@ def _list_champions(workspace: Workspace, name: str) -> list[int]:
 
 
 def _crown(workspace: Workspace, version: Version, champions: list[int], action: str, reason: str) -> None:
-    is_by_hand = action != "promoted by its run"
+    is_by_hand = action != _BY_RUN
     if is_by_hand and len(reason) > LONGEST_REASON:
         raise InputError(f"A reason has at most {LONGEST_REASON} characters, and this has {len(reason):,}.")
     client, name = connect(workspace), version.name
     changes = list_changes(workspace, name)
     verdict = version.tags.get(tags.VERDICT, "")
     change = Change(
-        when=f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}",
+        when=_format_time(time.time()),
         who=getpass.getuser(),
         action=action,
         version=version.number,

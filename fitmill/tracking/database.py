@@ -1,83 +1,62 @@
 """Where MLflow keeps its records: the workspace's `mlflow.db`, or the server at `MLFLOW_TRACKING_URI`."""
 
-import contextlib
 import os
-import sqlite3
-from collections.abc import Iterator
+import shutil
+import subprocess
+import sys
 from functools import cache
+from importlib.metadata import version as installed_version
+from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from fitmill.core.environment import require_reachable
+from fitmill.core.errors import ServiceError
 from fitmill.storage.files import replacing
 from fitmill.storage.workspace import Workspace
+from fitmill.tracking import internals, sqlite
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-LOCATION_TAG = "fitmill.artifacts"
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
+VARIABLE = "MLFLOW_TRACKING_URI"
+_SQLITE = "sqlite:///"
 
 
-def team_uri() -> str | None:
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
+def team_uri(workspace: Workspace) -> str | None:
+    """None for the workspace's own database, also where the variable names that.
+
+    A relative path starts from the workspace, since a worker's current folder is a temporary one.
+    """
+    uri = os.environ.get(VARIABLE, "")
+    if not uri.startswith(_SQLITE):
+        return uri or None
+    name, mark, options = uri.removeprefix(_SQLITE).partition("?")
+    path = (workspace.root / unquote(name)).resolve()
+    return None if path == workspace.mlflow_database.resolve() else _sqlite_uri(path) + mark + options
 
 
 def is_served() -> bool:
     """Whether the records are behind an MLflow server, and not in a database that is opened directly."""
-    return (team_uri() or "").startswith(("http:", "https:"))
+    return os.environ.get(VARIABLE, "").startswith(("http:", "https:"))
 
 
-def _sqlite_uri(path: os.PathLike[str]) -> str:
-    return f"sqlite:///{quote(str(path))}"
-
-
-def artifact_root(workspace: Workspace) -> str:
-    return workspace.artifacts.as_uri()
+def _sqlite_uri(path: Path) -> str:
+    return _SQLITE + quote(str(path))
 
 
 def exists(workspace: Workspace) -> bool:
-    return bool(team_uri()) or workspace.mlflow_database.exists()
-
-
-@contextlib.contextmanager
-def open_sqlite(workspace: Workspace) -> Iterator[sqlite3.Connection]:
-    """The workspace's database, with its stored paths made to follow a move of the workspace."""
-    with contextlib.closing(sqlite3.connect(workspace.mlflow_database, timeout=60)) as connection:
-        new = artifact_root(workspace)
-        query = "SELECT DISTINCT value FROM experiment_tags WHERE key = ? AND value != ?"
-        for (old,) in connection.execute(query, (LOCATION_TAG, new)).fetchall():
-            with connection:
-                for table, column in _PATH_COLUMNS:
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE substr({column}, 1, length(:old) + 1) = :old || '/'",
-                        {"old": old, "new": new},
-                    )
-                connection.execute(
-                    "UPDATE experiment_tags SET value = ? WHERE key = ? AND value = ?",
-                    (new, LOCATION_TAG, old),
-                )
-        yield connection
+    return bool(team_uri(workspace)) or workspace.mlflow_database.exists()
 
 
 def may_have_open_runs(workspace: Workspace) -> bool:
     """Without importing MLflow, which takes longer than the rest of most commands."""
-    if team_uri() or not exists(workspace):
-        return exists(workspace)
-    with open_sqlite(workspace) as connection:
-        return bool(connection.execute("SELECT 1 FROM runs WHERE status = 'RUNNING'").fetchone())
+    return bool(team_uri(workspace)) or (exists(workspace) and sqlite.has_open_runs(workspace))
 
 
 def connect(workspace: Workspace) -> MlflowClient:
-    """A client for the workspace, whose database is made on first use."""
-    uri = team_uri()
+    """A client for the workspace, whose database is made on first use and follows MLflow's releases."""
+    uri = team_uri(workspace)
     return _connect(workspace, uri, "" if uri else workspace.identity())
 
 
@@ -88,24 +67,48 @@ def _connect(workspace: Workspace, uri: str | None, identity: str) -> MlflowClie
 
     if uri:
         if is_served():
-            require_reachable(uri, "MLflow", "MLFLOW_TRACKING_URI")
-        return MlflowClient(uri)
+            require_reachable(uri, "MLflow", VARIABLE)
+        return MlflowClient(uri, uri if uri.startswith(_SQLITE) else None)
+    uri = f"{_sqlite_uri(workspace.mlflow_database)}?timeout=60"
     with workspace.lock("mlflow-database"):
         if not workspace.mlflow_database.exists():
             _create(workspace)
-    with open_sqlite(workspace):
-        uri = _sqlite_uri(workspace.mlflow_database)
-    return MlflowClient(f"{uri}?timeout=60", f"{uri}?timeout=60")
+        elif sqlite.read_schema_revision(workspace.mlflow_database) != internals.latest_schema_revision():
+            _migrate(workspace)
+    sqlite.follow_move(workspace)
+    return MlflowClient(uri, uri)
 
 
 def _create(workspace: Workspace) -> None:
     """Under another name until it is whole, since a migration that is cut short cannot be resumed."""
-    from mlflow.entities import ExperimentTag
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
     for leftover in (*workspace.root.glob(".mlflow.db.*.draft*"), *workspace.root.glob("mlflow.db-journal")):
         leftover.unlink()
+    root = sqlite.artifact_root(workspace)
     with replacing(workspace.mlflow_database) as draft:
-        store = SqlAlchemyStore(_sqlite_uri(draft), artifact_root(workspace))
-        store.set_experiment_tag("0", ExperimentTag(LOCATION_TAG, artifact_root(workspace)))
-        store.engine.dispose()
+        internals.create_database(_sqlite_uri(draft), root, {sqlite.LOCATION_TAG: root})
+
+
+def _migrate(workspace: Workspace) -> None:
+    """On a copy, so that a failure or a kill leaves the database as it was."""
+    database, draft = workspace.mlflow_database, workspace.state() / "migrating.db"
+    revision, release = sqlite.read_schema_revision(database), installed_version("mlflow")
+    backup = database.with_name(f"{database.name}.{revision}.backup")
+    print(f"Migrating {database} to MLflow {release}.", file=sys.stderr)
+    try:
+        sqlite.copy_database(database, draft)
+        command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", _sqlite_uri(draft)]
+        upgrade = subprocess.run(command, capture_output=True, text=True, check=False)
+        if upgrade.returncode:
+            raise ServiceError(
+                f"MLflow {release} cannot migrate {database}, which is unchanged. If a later MLflow wrote "
+                f"it, install that one. It says: {upgrade.stderr.strip().rpartition('\n')[2]}"
+            )
+        with replacing(backup) as copy:
+            copy.touch()
+            shutil.copymode(database, copy)
+            sqlite.copy_database(database, copy)
+        sqlite.copy_database(draft, database)
+    finally:
+        for leftover in draft.parent.glob(f"{draft.name}*"):
+            leftover.unlink()
+    print(f"The database as it was is in {backup}.", file=sys.stderr)

@@ -7,6 +7,7 @@ import pandas as pd
 from mlflow.entities import Run
 
 from fitmill.core.errors import InputError
+from fitmill.storage.leases import has_left
 from fitmill.storage.processes import Process
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
@@ -31,7 +32,7 @@ def own_runs(workspace: Workspace, most: int = 10_000) -> list[Run]:
     return list(
         search_runs(
             connect(workspace),
-            f"tags.`{tags.WORKSPACE}` = '{workspace.identity()}'" if team_uri() else tags.IS_PARENT,
+            f"tags.`{tags.WORKSPACE}` = '{workspace.identity()}'" if team_uri(workspace) else tags.IS_PARENT,
             most=most,
         )
     )
@@ -71,7 +72,9 @@ def find_rerun(workspace: Workspace, start: str | None, *, even_finished: bool) 
 def close_dead_runs(workspace: Workspace) -> None:
     """Mark as failed the runs whose process was killed before it could say so."""
     for run in list(search_runs(connect(workspace), f"{tags.IS_PARENT} and attributes.status = 'RUNNING'")):
-        if Process.parse(run.data.tags[tags.PROCESS]).has_ended():
+        process = Process.parse(run.data.tags[tags.PROCESS])
+        is_own = not team_uri(workspace) or run.data.tags[tags.WORKSPACE] == workspace.identity()
+        if has_left(workspace, process) if is_own else process.has_ended():
             TrackedRun(workspace, run.info.run_id, run.info.experiment_id).close(
                 "FAILED", "Its process ended before the run did."
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fitmill.core.errors import InputError
+from fitmill.core.privacy import shareable
 from fitmill.core.promotion import Evidence, Verdict, judge_challenger, judge_first, judge_size
 from fitmill.core.settings import PipelineSettings, PromotionSettings
 from fitmill.storage.models import Evaluated, Model, Twin
@@ -14,7 +15,7 @@ from fitmill.storage.steps import Step
 from fitmill.tracking import tags
 from fitmill.tracking.champions import promote
 from fitmill.tracking.registry import add_version, log_model, record_verdict, stamp_model
-from fitmill.tracking.runs import TrackedRun
+from fitmill.tracking.runs import TrackedRun, read_settings
 from fitmill.tracking.versions import (
     TWIN_FILES,
     Version,
@@ -119,7 +120,7 @@ def _has_same_recipe(run: TrackedRun, champion: Version) -> bool:
     """Whether the two runs had the same settings, but for those that change no model."""
 
     def recipe(run_id: str) -> dict[str, str]:
-        parameters = run.client.get_run(run_id).data.params
+        parameters = read_settings(run.client.get_run(run_id))
         return {
             key: value for key, value in parameters.items() if key.partition(".")[0] not in _BESIDE_THE_RECIPE
         }
@@ -148,7 +149,7 @@ def _judge(
         with load_twin(run.workspace, champion) as twin:
             evidence = challenger.compare(twin, partial(load_version, run.workspace, champion))
     except InputError as error:
-        cause = str(error).partition(". ")[0].rstrip(".")
+        cause = shareable(error).partition(". ")[0].rstrip(".")
         return Verdict(False, f"it cannot be compared with the champion: {cause}")
     evidence = replace(evidence, is_proven=evidence.is_proven or _has_same_recipe(run, champion))
     is_sound = all(check.promote for check in evidence.checks)

@@ -17,14 +17,17 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run,
 
 from fitmill.core.errors import InputError
 from fitmill.core.grid import Candidate
+from fitmill.storage.files import digest_value, replacing
 from fitmill.storage.processes import Process
 from fitmill.storage.steps import Source, Step
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
-from fitmill.tracking.database import artifact_root, connect, is_served
+from fitmill.tracking.database import connect, is_served
+from fitmill.tracking.sqlite import artifact_root
 
 CURVE_POINTS = 120
 """MLflow gets a thinned curve; the whole one is kept as Parquet."""
+LONGEST_JOB = 5000
 _BASELINE_METRICS = ("rmse", "mae", "auc", "log_loss", "ndcg_at_10", "precision_at_10", "recall_at_10")
 
 
@@ -41,6 +44,30 @@ def search_runs(
         page = client.search_runs(ids, condition, max_results=min(most, 1000), page_token=token)
         yield from page
         token, most = page.token, most - len(page) if page.token else 0
+
+
+def read_settings(run: Run) -> dict[str, str]:
+    """The parameters that it was given, and did not choose."""
+    chosen = json.loads(run.data.tags.get(tags.CHOSEN, "[]"))
+    return {key: value for key, value in run.data.params.items() if key not in chosen}
+
+
+def _fit_job(workspace: Workspace, job: str) -> str:
+    """The job, or where that is too long for a tag, the name of a file in the workspace that has it."""
+    if len(job) <= LONGEST_JOB:
+        return job
+    with replacing(path := workspace.state("jobs") / f"{digest_value(job)[:24]}.json") as draft:
+        draft.write_text(job, encoding="utf-8")
+    return path.name
+
+
+def read_job(workspace: Workspace, run: Run) -> str:
+    job = run.data.tags[tags.JOB]
+    if not re.fullmatch(r"\w+\.json", job):
+        return job
+    if not (path := workspace.state("jobs") / job).exists():
+        raise InputError(f"Run {run.info.run_id[:8]} can be repeated only in the workspace that made it.")
+    return path.read_text(encoding="utf-8")
 
 
 def _experiment_id(workspace: Workspace, name: str) -> str:
@@ -106,15 +133,17 @@ class TrackedRun:
         title: str,
         run_tags: Mapping[str, str],
         settings: Mapping[str, Any],
+        job: str,
     ) -> Self:
         """A flow run's twin: that of its earlier attempts if the settings were the same, else a new one."""
         client = connect(workspace)
         experiment_id = _experiment_id(workspace, name)
         flow_run_id = run_tags[tags.FLOW_RUN]
         run_tags = {**run_tags, tags.PROCESS: str(Process.of()), tags.WORKSPACE: workspace.identity()}
+        run_tags[tags.JOB] = _fit_job(workspace, job)
         texts = {key: _text(value) for key, value in settings.items()}
         for earlier in search_runs(client, f"tags.`{tags.FLOW_RUN}` = '{flow_run_id}'", [experiment_id]):
-            if texts == earlier.data.params or not earlier.data.params:
+            if texts == read_settings(earlier) or not earlier.data.params:
                 run = cls(workspace, earlier.info.run_id, experiment_id)
                 run.log(texts, run_tags=run_tags | {tags.ERROR: ""})
                 client.update_run(run.run_id, "RUNNING")
@@ -145,6 +174,16 @@ class TrackedRun:
             [Param(_legal(name), _text(value)) for name, value in (parameters or {}).items()],
             [RunTag(name, _text(value)) for name, value in (run_tags or {}).items()],
         )
+
+    def store_job(self, job: str) -> None:
+        self.log(run_tags={tags.JOB: _fit_job(self.workspace, job)})
+
+    def log_chosen(self, chosen: Mapping[str, Any]) -> None:
+        """The winner's values for what the settings left open, so that runs compare by what they used."""
+        stored = self.client.get_run(self.run_id).data
+        if tags.CHOSEN not in stored.tags:
+            open_values = {key: value for key, value in chosen.items() if _legal(key) not in stored.params}
+            self.log(open_values, run_tags={tags.CHOSEN: json.dumps(list(map(_legal, open_values)))})
 
     def log_sources(self, sources: Sequence[Source], context: str) -> None:
         datasets = [
@@ -196,8 +235,8 @@ class TrackedRun:
                 logged.add(child.info.run_name)
             else:
                 self.client.delete_run(child.info.run_id)
-        for candidate in reversed(ranked):  # The UI lists the newest first.
-            if candidate.name not in logged:
+        for name, candidate in reversed(_name_children(ranked).items()):  # The UI lists the newest first.
+            if name not in logged:
                 own = {
                     "mlflow.parentRunId": self.run_id,
                     tags.GRID: digest,
@@ -208,10 +247,8 @@ class TrackedRun:
                     "winner": str(candidate is ranked[0]).lower(),
                     "diverged": str(candidate.diverged).lower(),
                 }
-                run_id = self.client.create_run(
-                    self.experiment_id, tags=own, run_name=candidate.name
-                ).info.run_id
-                curve = _thin(curves[candidate.trial], candidate.iterations)
+                run_id = self.client.create_run(self.experiment_id, tags=own, run_name=name).info.run_id
+                curve = _thin(_name_curves(curves[candidate.trial], candidate), candidate.iterations)
                 scores = {f"validation_{name}": value for name, value in candidate.validation.items()}
                 drawn = {point.key for point in curve}
                 finals = {name: value for name, value in scores.items() if name not in drawn}
@@ -257,6 +294,28 @@ def as_markdown(text: str) -> str:
 
 def _legal(name: str) -> str:
     return re.sub(r"[^\w.\- /]", "_", name.replace("@", "_at_"))
+
+
+def _name_children(ranked: Sequence[Candidate]) -> dict[str, Candidate]:
+    """Charts show only the start of a name, so that has the place and the values that are its own."""
+    words = [candidate.name.split() for candidate in ranked]
+    shared = set.intersection(*map(set, words))
+    named = {}
+    for place, (candidate, own) in enumerate(zip(ranked, words, strict=True), 1):
+        values = ", ".join(word.rpartition("=")[2] for word in own if word not in shared)
+        named[
+            f"{place}. {values} ({candidate.name})"
+            if values and len(own) > 1
+            else f"{place}. {candidate.name}"
+        ] = candidate
+    return named
+
+
+def _name_curves(curves: pd.DataFrame, candidate: Candidate) -> pd.DataFrame:
+    """MLflow shows a curve's last point as a score, which a diverged fit must not have."""
+    if candidate.diverged:
+        return curves[["iteration", "objective"]].rename(columns={"objective": "objective_until_diverged"})
+    return curves.rename(columns=lambda name: re.sub(r"_m?logloss$", "_raw_log_loss", name))
 
 
 def _thin(curve: pd.DataFrame, last: int) -> list[Metric]:

@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
@@ -15,7 +14,8 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.storage.models import Model, Twin
 from fitmill.storage.workspace import Workspace
 from fitmill.tracking import tags
-from fitmill.tracking.database import connect, exists, open_sqlite, team_uri
+from fitmill.tracking.database import connect, exists, team_uri
+from fitmill.tracking.sqlite import read_versions
 
 CHAMPION = "champion"
 MODEL_FILES = "model/data/model"
@@ -66,31 +66,15 @@ def list_versions(workspace: Workspace) -> list[Version]:
     """fitmill's own, oldest first."""
     if not exists(workspace):
         return []
-    versions = _ask_client(workspace) if team_uri() else _ask_sqlite(workspace)
+    versions = (
+        _ask_client(workspace)
+        if team_uri(workspace)
+        else (Version(**each) for each in read_versions(workspace))
+    )
     return sorted(
         (version for version in versions if tags.PIPELINE in version.tags),
         key=lambda version: (version.created, version.number),
     )
-
-
-def _ask_sqlite(workspace: Workspace) -> list[Version]:
-    """Importing MLflow takes longer than all the rest of a prediction."""
-    version_tags = defaultdict[tuple, dict[str, str]](dict)
-    aliases = defaultdict[tuple, list[str]](list)
-    with open_sqlite(workspace) as database:
-        for name, number, key, value in database.execute(
-            "SELECT name, version, key, value FROM model_version_tags"
-        ):
-            version_tags[name, number][key] = value
-        for name, number, alias in database.execute(
-            "SELECT name, version, alias FROM registered_model_aliases"
-        ):
-            aliases[name, number].append(alias)
-        rows = database.execute(
-            "SELECT name, version, run_id, source, creation_time / 1000.0 FROM model_versions "
-            "WHERE current_stage != 'Deleted_Internal'"
-        )
-        return [Version(*row, aliases[row[:2]], version_tags[row[:2]]) for row in rows]  # type: ignore[call-arg]
 
 
 def _ask_client(workspace: Workspace) -> Iterator[Version]:
@@ -156,12 +140,15 @@ def resolve(workspace: Workspace, pipeline: str, name: str, reference: str | Non
     )
 
 
-def find_named(workspace: Workspace, reference: str) -> Version:
-    """Of any pipeline: a run id or its start, `NAME`, `NAME/3` or `NAME@alias`."""
+def find_named(workspace: Workspace, reference: str, usage: str = 'load("{name}/{{}}")') -> Version:
+    """Of any pipeline: a run id or its start, `NAME`, `NAME/3` or `NAME@alias`.
+
+    `usage` shows how to ask for a number.
+    """
     versions = list_versions(workspace)
     name, *rest = re.split("[@/]", reference, maxsplit=1)
     if own := [version for version in versions if version.name == name]:
-        if found := _pick(own, rest[0] if rest else CHAMPION, f'load("{name}/{{}}")'):
+        if found := _pick(own, rest[0] if rest else CHAMPION, usage.format(name=name)):
             return found
         raise InputError(
             f"{name} has no version or alias {rest[0]!r}. Its latest version is {own[-1].number}."

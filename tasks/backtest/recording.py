@@ -51,7 +51,7 @@ def record(timeline: Step[Timeline], results: list[PeriodResult], options: Backt
         )
         audit = timeline.result.audit
         page, rejected = publish_report(
-            tracked, run.settings.name, cover, report.render(results, audit), audit
+            tracked, run.settings.name, cover, report.render(results, audit), audit, run.readers
         )
         return BacktestRun(
             run_id=tracked.run_id,
@@ -63,4 +63,5 @@ def record(timeline: Step[Timeline], results: list[PeriodResult], options: Backt
         )
 
     outcome: BacktestRun = retrying(work, "record", task_run_name="record")()
+    run.claim.conclude(summary)
     return outcome

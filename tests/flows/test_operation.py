@@ -189,6 +189,7 @@ def test_the_services_are_private_to_their_workspace_and_end_when_idle(shared, f
             f"{urls['mlflow']}/api/2.0/mlflow/experiments/search",
         )
         assert [client.post(flows, auth=auth).status_code for auth in (login, other, None)] == [200, 401, 401]
+        assert [client.post(experiments, auth=auth).status_code for auth in (other, None)] == [401, 401]
         for url in (flows, experiments):
             for headers, status in (
                 ({}, 200),

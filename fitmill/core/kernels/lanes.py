@@ -16,6 +16,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 from fitmill.core.alignment import LANES
+from fitmill.core.kernels.compiling import compiled
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
@@ -23,7 +24,7 @@ _INT = ir.IntType(32)
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use and cache. These flags keep NaN detectable, which full fastmath does not."""
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    return compiled(function, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,10 +10,10 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import xgboost
 
+from fitmill.core.kernels.compiling import compiled
 from fitmill.core.parallel import batches, map_threads
 
 MOST_PARTS = 2**26
@@ -99,7 +99,7 @@ def _tabulate(leaves: list[Leaf], depth: int) -> Tables:
     return Tables(columns, conditions[:, :, :3].astype(np.float32), parts)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _look_up(
     values: np.ndarray, tables: Tables, groups: np.ndarray, patterns: np.ndarray, sums: np.ndarray
 ) -> None:

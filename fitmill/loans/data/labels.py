@@ -71,11 +71,15 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
     if "+" not in counts and "-" not in [*(settings.bad or []), *(settings.good or [])]:
         del counts["-"]
     levels = sorted(counts)
-    place = f"{raw.source}: the label {column} holds {name_some(levels, 8) or 'nothing'}"
+    held = f"holds {name_some(levels, 8) or 'nothing'}"
+
+    def refusal(rest: str) -> InputError:
+        return InputError(f"{raw.source}: the label {column} {held}{rest}", quoting=[held])
+
     if task == "multiclass":
         if len(levels) > limits.CLASSES:
-            raise InputError(
-                f"{place}. The limit is {limits.CLASSES} classes; for a number use a regression objective."
+            raise refusal(
+                f". The limit is {limits.CLASSES} classes; for a number use a regression objective."
             )
         return Target(column=column, task=task, classes=levels)
     bad, good = (_levels(texts or []) for texts in (settings.bad, settings.good))
@@ -85,12 +89,12 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
         return Target(column=column, task=task, bad=bad, good=good, is_status=True)
     if bounds := [bound for text in bad if text not in levels and (bound := _BOUND.fullmatch(text))]:
         if len(bounds) > 1 or not any(map(is_number, levels)):
-            raise InputError(f"{place}. label.bad takes one bound, and only for a column of numbers.")
+            raise refusal(". label.bad takes one bound, and only for a column of numbers.")
         return Target(
             column=column, task=task, bad=bad, good=good or [_OPPOSITES[bounds[0][1]] + bounds[0][2]]
         )
     if bad and not set(bad) & set(levels):
-        raise InputError(f"{place}, and label.bad names none of these.")
+        raise refusal(", and label.bad names none of these.")
     if not bad and levels in (["0", "1"], ["false", "true"]):
         if good:
             bad = [level for level in levels if level not in good]
@@ -101,15 +105,13 @@ def find_target(files: Iterable[RawTable], schema: Schema, task: Task, settings:
     ]
     rest = [level for level in levels if level not in bad]
     if not bad and len(levels) > 1:
-        raise InputError(
-            f"{place}. Say which mean a bad loan with --set label.bad=VALUE, or a bound such as "
+        raise refusal(
+            ". Say which mean a bad loan with --set label.bad=VALUE, or a bound such as "
             "'label.bad=>=90'. To predict a number or several classes, set xgboost.objective, for example "
             "to reg:squarederror or multi:softprob."
         )
     if not good and len(rest) > 1:
-        raise InputError(
-            f"{place}. Say which mean a good loan with --set 'label.good=[...]'; the others are dropped."
-        )
+        raise refusal(". Say which mean a good loan with --set 'label.good=[...]'; the others are dropped.")
     return Target(column=column, task=task, bad=bad, good=good or rest)
 
 

@@ -1,0 +1,39 @@
+"""What an error may tell those who read a run's records: no cell of the data, and no password."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fitmill.core.errors import InputError, ServiceError
+
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def without_login(text: str) -> str:
+    """Each address in it without its user and password."""
+    return _LOGIN.sub("", text)
+
+
+def shareable(error: BaseException) -> str:
+    text = str(error)
+    for quoted in filter(None, error.quoting if isinstance(error, InputError) else ()):
+        text = text.replace(quoted, "[data]")
+    return without_login(text)
+
+
+@contextmanager
+def withholding() -> Iterator[None]:
+    """An error that tells too much leaves the block as a stand-in, since Prefect records what it catches."""
+    try:
+        yield
+    except Exception as error:
+        if (text := shareable(error)) == str(error):
+            raise
+        is_input = isinstance(error, InputError)
+        stand_in = InputError(text) if is_input else ServiceError(f"{type(error).__name__}: {text}")
+        vars(stand_in)["original"] = error
+        raise stand_in from None
+
+
+def original_of(error: BaseException) -> BaseException:
+    return getattr(error, "original", error)

@@ -1,0 +1,100 @@
+"""What needs a person, and the message about it that goes to the addresses in `FITMILL_NOTIFY`."""
+
+import logging
+import os
+import re
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from fitmill.core.errors import name_some
+from fitmill.core.privacy import shareable, without_login
+from fitmill.reports.progress import say
+from fitmill.storage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fitmill.loans.scoring import Drift
+    from fitmill.orchestration.followup import FollowUpRun
+    from fitmill.tracking.versions import Version
+
+VARIABLE = "FITMILL_NOTIFY"
+"""Apprise's addresses. They hold secrets, so they are never a setting, and never logged."""
+BY_HAND = "A run by hand"
+SEND_SECONDS = 30
+LONGEST_CAUSE = 1000
+
+Kind = Literal["failed", "crashed", "held a model back", "found drift", "found a broken promise"]
+
+
+class Alert(NamedTuple):
+    kind: Kind
+    cause: str
+    next_step: str
+
+
+def of_error(error: BaseException, next_step: str) -> Alert:
+    """What a library's message quotes may be anything, so it is left out."""
+    cause = shareable(error)
+    if not type(error).__module__.startswith("fitmill."):
+        cause = f"{type(error).__name__}: {re.sub(r'''(['"]).*\1''', '[...]', cause.partition('\n')[0])}"
+    return Alert("failed", cause, next_step)
+
+
+def of_held_back(version: Version, verdict: str) -> Alert:
+    return Alert(
+        "held a model back",
+        verdict,
+        f"Read its report. `fitmill promote {version.reference}` makes it the champion all the same.",
+    )
+
+
+def of_drift(drift: Drift, version: Version) -> Alert | None:
+    columns = list(drift.features["feature"][drift.features["status"] == "shifted"])
+    if drift.score_status != "shifted" and not columns:
+        return None
+    shifted = f" These columns have shifted: {name_some(columns, 8)}." if columns else ""
+    return Alert(
+        "found drift",
+        drift.describe(str(version)) + shifted,
+        "`fitmill loans monitor` on the file shows each column. If the data is sound, train again.",
+    )
+
+
+def of_broken_promise(run: FollowUpRun) -> Alert | None:
+    if run.promise != "broken":
+        return None
+    return Alert(
+        "found a broken promise",
+        run.summary,
+        f"Read {run.report}. Train on newer data, or go back with `fitmill rollback {run.version.name}`.",
+    )
+
+
+def is_wanted() -> bool:
+    return bool(os.environ.get(VARIABLE, "").strip())
+
+
+def send(workspace: Workspace, alert: Alert | None, subject: str = BY_HAND) -> None:
+    """One that cannot be sent fails nothing."""
+    if not alert or not is_wanted():
+        return
+    title = f"{subject} {alert.kind}"
+    cause = without_login(alert.cause)[:LONGEST_CAUSE]
+    body = f"{title}.\nWorkspace: {workspace.root}\n\n{cause}\n\nNext: {alert.next_step}"
+    logger = logging.getLogger("apprise")
+    was_disabled, logger.disabled = logger.disabled, True  # It would quote the addresses.
+    try:
+        is_sent = _notify(f"fitmill: {title}", body)
+    except Exception:
+        is_sent = False
+    finally:
+        logger.disabled = was_disabled
+    if not is_sent:
+        say(f"An alert could not be sent to every address in {VARIABLE}.")
+
+
+def _notify(title: str, body: str) -> bool:
+    from apprise import Apprise, NotifyFormat, NotifyType
+
+    services = Apprise()
+    are_valid = services.add(os.environ[VARIABLE])
+    result = services.notify(body, title, NotifyType.WARNING, NotifyFormat.TEXT, timeout=SEND_SECONDS)
+    return bool(are_valid and result)
