@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: install demo test test-slow lint bench reference
+.PHONY: install demo test test-slow test-latest lint bench reference
 
 install: $(VENV)/.installed
 
@@ -17,6 +17,15 @@ test: lint
 
 test-slow: $(VENV)/.dev
 	$(PYTEST) -m slow
+
+# What `pip install .` gives today: the newest Python on the PATH, and no pins.
+NEWEST_PYTHON ?= $(shell for minor in $$(seq 40 -1 15); do command -v python3.$$minor && break; done)
+LATEST := $(VENV)/latest
+test-latest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(or $(NEWEST_PYTHON),$(PYTHON)) $(LATEST)
+	$(BIN)/uv pip install --quiet --python $(LATEST) --compile-bytecode --upgrade --editable '.[dev]'
+	$(LATEST)/bin/pytest -n 2 --dist loadgroup tests/test_internals.py tests/test_contract.py \
+		tests/loans/test_models.py tests/reading/test_files.py tests/flows/test_loans.py tests/flows/test_serve.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ class Job(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)  # For the form of Prefect's Custom run.
 
     data: list[str]
-    """The files, folders or patterns to read, such as `data/raw/ratings.csv`."""
+    """The files, folders or patterns to read, such as data/raw/ratings.csv."""
     test: str | None = None
     """A file of rows that judge the model and never train it."""
     items: str | None = None
@@ -27,7 +27,7 @@ class Job(BaseModel):
     config: str | None = None
     """A conf file, read when the run starts."""
     settings: dict[str, Any] = {}
-    """Settings that override the conf file's: as for `--set`, such as `{"model.learning_rate": 0.02}`."""
+    """Settings that override the conf file's, by dotted key or nested: {"model.learning_rate": 0.02}."""
     force_from: str | None = None
     """A step that runs again, with all after it, even if nothing has changed."""
     repeats: UUID | None = None

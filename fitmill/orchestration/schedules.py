@@ -107,12 +107,13 @@ def add(
 
 
 def set_paused(workspace: Workspace, name: str, paused: bool) -> None:
+    """By the switches of its timetables, which are what Prefect's page shows."""
     with get_client(sync_client=True) as client:
         deployment = _find(client, workspace, name)
-        (client.pause_deployment if paused else client.resume_deployment)(deployment.id)
-        if not paused and not any(each.active for each in deployment.schedules):
-            for each in deployment.schedules:  # They were switched off in Prefect's UI.
-                client.update_deployment_schedule(deployment.id, each.id, active=True)
+        for timetable in deployment.schedules:
+            client.update_deployment_schedule(deployment.id, timetable.id, active=not paused)
+        if deployment.paused and not paused:
+            client.resume_deployment(deployment.id)
         for run in _waiting(client, {"deployment_id": {"any_": [deployment.id]}}) if paused else ():
             client.delete_flow_run(run.id)
 

@@ -1,8 +1,10 @@
 """Log a model, and register it."""
 
+import json
 import tempfile
 import warnings
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any, Literal
@@ -60,6 +62,13 @@ def log_model(run: TrackedRun, folder: Path) -> None:
             uv_project_path=scratch,  # Or MLflow copies in the project files of the user's folder.
         )
         run.log_files(Path(scratch) / "model", "model")
+    listed = {
+        "run_id": run.run_id,
+        "artifact_path": "model",
+        "utc_time_created": f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S.%f}",
+        "flavors": {"python_function": {}},
+    }
+    run.log(run_tags={tags.LOGGED_MODELS: json.dumps([listed])})
 
 
 def add_version(run: TrackedRun, name: str, version_tags: Mapping[str, str]) -> Version:

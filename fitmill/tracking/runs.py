@@ -314,7 +314,9 @@ def _name_children(ranked: Sequence[Candidate]) -> dict[str, Candidate]:
 def _name_curves(curves: pd.DataFrame, candidate: Candidate) -> pd.DataFrame:
     """MLflow shows a curve's last point as a score, which a diverged fit must not have."""
     if candidate.diverged:
-        return curves[["iteration", "objective"]].rename(columns={"objective": "objective_until_diverged"})
+        return curves.filter(["iteration", "objective"]).rename(
+            columns={"objective": "objective_until_diverged"}
+        )
     return curves.rename(columns=lambda name: re.sub(r"_m?logloss$", "_raw_log_loss", name))
 
 

@@ -36,6 +36,8 @@ FOLLOW_UP = "fitmill.follow_up."
 """On a version, followed by the digest of later data: how it did on that, as JSON."""
 EVALUATES = "fitmill.evaluates"
 """On a run of `evaluate`: the version that it is about."""
+LOGGED_MODELS = "mlflow.log-model.history"
+"""It fills the UI's Models column."""
 DESCRIPTION = "mlflow.note.content"
 
 IS_PARENT = f"tags.`{PROCESS}` != ''"
