@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from prefect import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
+from prefect.exceptions import Abort
 from prefect.states import Cancelled
 
 from fitmill.core.errors import RunCancelled
@@ -74,6 +75,8 @@ def claimed(workspace: Workspace) -> Iterator[Claim]:
         except BaseException as error:
             with contextlib.suppress(Exception):  # The error itself matters more.
                 _end_badly(claim, error)
+            if isinstance(error, RunCancelled):
+                raise Abort(str(error)) from None  # Or Prefect would go on to call it failed.
             raise
 
 

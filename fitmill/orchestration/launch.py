@@ -5,9 +5,10 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import Abort, ObjectNotFound
 from prefect.states import Pending
 
+from fitmill.core.errors import RunCancelled
 from fitmill.core.pipelines import Pipeline
 from fitmill.core.privacy import original_of
 from fitmill.orchestration import internals
@@ -47,6 +48,8 @@ def launch(workspace: Workspace, pipeline: Pipeline, job: Job, again: UUID | Non
             )
         try:
             return internals.run_here(flow, flow_run, {"job": job})
+        except Abort as error:
+            raise RunCancelled from error
         except Exception as error:
             failure = original_of(error)  # The caller may see all that the records may not.
         raise failure

@@ -165,7 +165,7 @@ def test_a_read_only_copy_scores_with_no_cache_for_numba(shell, tmp_path):
     shutil.copytree(ROOT / "fitmill", code / "fitmill", ignore=shutil.ignore_patterns("__pycache__"))
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
         pytest.skip("a read-only mount needs root")
-    arguments = ["ratings", "recommend", "--user", "007", "--json"]
+    arguments = ["ratings", "recommend", "--user", "007"]
     expected = shell.json(*arguments)
     hidden = shell.root / "mlruns"
     script = 'mount --bind -o ro "$0" "$0" && mount -t tmpfs none "$1" && shift && exec "$@"'

@@ -17,6 +17,7 @@ from fitmill.ratings.sample import generate_ratings
 from fitmill.storage.workspace import Workspace
 from harness import (
     QUICK,
+    ROOT,
     Shell,
     command,
     failing_fit,
@@ -165,12 +166,14 @@ def test_scheduled_checks_and_cleaning_and_what_the_worker_prints(fresh):
 
 
 @pytest.mark.slow
-def test_a_run_killed_under_another_host_name_is_taken_up_but_a_live_one_is_not(fresh):
-    elsewhere = "import socket; socket.gethostname = lambda: 'old-container'"
+def test_a_run_killed_under_another_host_name_is_taken_up_but_a_live_one_is_not(fresh, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import socket; socket.gethostname = lambda: 'old-container'")
     waiting = failing_fit(0.06, "open('waiting', 'w'); time.sleep(600)")
     write_ratings(fresh, 12_000)
-    with patched(fresh, elsewhere + waiting) as old:
-        process = old.start("ratings", "train", "ratings.csv", *QUICK)
+    with patched(fresh, waiting) as old:
+        process = old.start(
+            "ratings", "train", "ratings.csv", *QUICK, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"}
+        )
         wait_for((fresh.root / "waiting").exists)
         (run,) = fresh.json("runs")["runs"]
         assert run["status"] == "running" and "is in a run" in fresh.refusal("clean")
