@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 from fitmill.core.errors import InputError, ServiceError
 
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_ORIGINALS = WeakKeyDictionary[BaseException, BaseException]()
+"""Not on the stand-ins, which Prefect may pickle."""
 
 
 def without_login(text: str) -> str:
@@ -31,9 +34,9 @@ def withholding() -> Iterator[None]:
             raise
         is_input = isinstance(error, InputError)
         stand_in = InputError(text) if is_input else ServiceError(f"{type(error).__name__}: {text}")
-        vars(stand_in)["original"] = error
+        _ORIGINALS[stand_in] = error
         raise stand_in from None
 
 
 def original_of(error: BaseException) -> BaseException:
-    return getattr(error, "original", error)
+    return _ORIGINALS.get(error, error) if isinstance(error, InputError | ServiceError) else error

@@ -33,6 +33,9 @@ from fitmill.tracking import tags
 from fitmill.tracking.cleanup import drop_unneeded_steps
 from fitmill.tracking.runs import TrackedRun
 
+LINK = "mlflow-run"
+"""The key of the artifact in Prefect that leads to MLflow."""
+
 
 @contextlib.contextmanager
 def tidying(claim: Claim) -> Iterator[None]:
@@ -150,13 +153,13 @@ def _link_to_mlflow(flow_run: FlowRun, tracked: TrackedRun) -> None:
     with get_client(sync_client=True) as client:
         client.update_flow_run_labels(flow_run.id, {"mlflow.run_id": tracked.run_id, "mlflow.url": there})
         link = f"[This run in MLflow]({there})"
-        own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run.id]}})
+        own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run.id]}, "key": {"any_": [LINK]}})
         if earlier := client.read_artifacts(artifact_filter=own) if flow_run.run_count > 1 else []:
             client.update_artifact(earlier[0].id, ArtifactUpdate(data=link, description=link))
         else:
             client.create_artifact(
                 ArtifactCreate(
-                    key="mlflow-run", type="markdown", data=link, description=link, flow_run_id=flow_run.id
+                    key=LINK, type="markdown", data=link, description=link, flow_run_id=flow_run.id
                 )
             )
 

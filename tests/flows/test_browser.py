@@ -142,10 +142,8 @@ def test_prefects_page_and_the_commands_agree(fresh, page):
     choose_for_run(page, failed, "Retry")
     mended = find_run("params.name = 'mended' and attributes.status = 'FINISHED'")
     assert "data.rating" not in mended.data.params
-    (link,) = fresh.prefect(
-        "artifacts/filter",
-        {"artifacts": {"flow_run_id": {"any_": [failed.data.tags["prefect.flow_run_id"]]}}},
-    )
+    artifacts = fresh.prefect("artifacts/filter", {"artifacts": {"key": {"any_": ["mlflow-run"]}}})
+    (link,) = (each for each in artifacts if each["flow_run_id"] == failed.data.tags["prefect.flow_run_id"])
     assert mended.info.run_id in link["data"]
 
     # MLflow's page opens by the printed link only.
