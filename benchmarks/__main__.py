@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks import commands, fits, flows, lists, loans, query
+from benchmarks import commands, fits, flows, lists, loans, query, serving, strain
 from fitmill.core.environment import quiet_variables
 
 USUAL = {
@@ -11,6 +11,10 @@ USUAL = {
     "lists": fits.time_lists,
     "ratings-flow": flows.time_ratings_flow,
     "loans-flow": flows.time_loans_flow,
+    "one-loan": serving.time_one_loan,
+    "one-list": serving.time_one_list,
+    "under-load": strain.time_under_load,
+    "awkward": strain.time_awkward_files,
     "commands": commands.time_commands,
 }
 PARTS = USUAL | {

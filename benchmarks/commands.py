@@ -4,23 +4,18 @@ Each is listed beside a floor, the least that its work needs, from the worst rat
 """
 
 import json
-import os
 import re
-import socket
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 import pandas as pd
 
 from benchmarks.inputs import write_loans, write_ratings
+from benchmarks.serving import send, served
 from benchmarks.timing import (
     FITMILL,
     Finished,
@@ -67,38 +62,6 @@ Timed = tuple[str, str, str, float, float]
 """The work, two cells about it, its seconds and those of its floor."""
 
 
-@contextmanager
-def _served(folder: Path, name: str) -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = f"mlflow models serve -m models:/{name}@champion --env-manager local -p {port}".split()
-    env = os.environ | {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db", "PATH": path}
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=env,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as server:
-        try:
-            client = httpx.Client(
-                base_url=f"http://127.0.0.1:{port}",
-                headers={"Content-Type": "application/json"},
-                timeout=120,
-                trust_env=False,
-            )
-            for _ in range(240):
-                with suppress(httpx.TransportError):
-                    client.get("/ping")
-                    break
-                time.sleep(0.5)
-            yield client
-        finally:
-            os.killpg(server.pid, 9)
-
-
 def _rank(timed: Sequence[Timed]) -> None:
     for *cells, took, floor in sorted(timed, key=lambda item: item[-1] / item[-2]):
         row(*cells, seconds(floor), f"{took / floor:.1f}")
@@ -124,14 +87,12 @@ def _time_call(name: str, call: Callable[[Any], object], inputs: Sequence[Any], 
     return name, seconds(one), seconds(many), many, floor
 
 
-def _time_requests(name: str, client: httpx.Client, table: pd.DataFrame, call: Timed) -> Timed:
+def _time_requests(name: str, port: int, table: pd.DataFrame, call: Timed) -> Timed:
     bodies = [
-        json.dumps({"dataframe_split": json.loads(rows.to_json(orient="split", index=False))})
+        json.dumps({"dataframe_split": json.loads(rows.to_json(orient="split", index=False))}).encode()
         for rows in (table[:1], table)
     ]
-    return _time_call(
-        name, lambda body: client.post("/invocations", content=body).raise_for_status(), bodies, call[3]
-    )
+    return _time_call(name, lambda body: send(port, [body]), bodies, call[3])
 
 
 def _time_calls(folder: Path) -> None:
@@ -158,11 +119,11 @@ def _time_calls(folder: Path) -> None:
     floor = clock(partial(lender.booster.inplace_predict, matrix))[0]
     scores = _time_call("`loans.score`", partial(score, lender), [loans[:1], loans], floor)
     timed = [predictions, lists, scores]
-    with _served(folder, "ratings") as client:
-        timed.append(_time_requests("HTTP predictions", client, pairs, predictions))
-        timed.append(_time_requests("HTTP lists", client, pairs[["user"]], lists))
-    with _served(folder, "loans") as client:
-        timed.append(_time_requests("HTTP loan scores", client, loans, scores))
+    with served([*FITMILL, "serve", "--model", "ratings"], folder) as port:
+        timed.append(_time_requests("HTTP predictions", port, pairs, predictions))
+        timed.append(_time_requests("HTTP lists", port, pairs[["user"]], lists))
+    with served([*FITMILL, "serve", "--model", "loans", "--max-mib", 64], folder) as port:
+        timed.append(_time_requests("HTTP loan scores", port, loans, scores))
     heading("Calls", "Call", "1 row", "10,000 rows", "Floor", "Times the floor")
     _rank(timed)
 

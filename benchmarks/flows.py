@@ -28,7 +28,7 @@ def _plain(pipeline: str, data: Path, folder: Path) -> Finished:
     )
 
 
-def _train(pipeline: str, data: Path, folder: Path, *more: str, **env: str) -> Finished:
+def train_anew(pipeline: str, data: Path, folder: Path, *more: str, **env: str) -> Finished:
     """With no step to reuse, and under a new name, so that the model is logged and registered."""
     shutil.rmtree(folder / "data" / "steps", ignore_errors=True)
     name = f"run{len(list(folder.glob('mlruns/*')))}"
@@ -54,10 +54,10 @@ def time_ratings_flow() -> None:
         _compare(
             "The very first, compiling too",
             _plain("ratings", data, theirs),
-            _train("ratings", data, ours, *GRID, **cache),
+            train_anew("ratings", data, ours, *GRID, **cache),
             "rmse",
         )
-        train = partial(_train, "ratings", data, ours, *GRID, **cache)
+        train = partial(train_anew, "ratings", data, ours, *GRID, **cache)
         stop = partial(run, [*FITMILL, "stop"], ours)
         _, peer, cold, warm = medians(5, stop, partial(_plain, "ratings", data, theirs), train, train)
         _compare("A later one", peer, warm, "rmse")
@@ -75,8 +75,8 @@ def time_loans_flow() -> None:
     with workspace() as ours, workspace() as theirs:
         small, data = write_loans(ours / "small.csv", 5000), write_loans(ours / "loans.csv", 1_000_000)
         _plain("loans", small, theirs)
-        _train("loans", small, ours, *BOOSTING)
-        train = partial(_train, "loans", data, ours, *BOOSTING)
+        train_anew("loans", small, ours, *BOOSTING)
+        train = partial(train_anew, "loans", data, ours, *BOOSTING)
         peer, bare, whole_peer, whole = medians(
             3,
             partial(_plain, "loans", data, theirs),
@@ -99,9 +99,9 @@ def time_growth() -> None:
         "Test RMSE",
     )
     with workspace() as folder:
-        _train("ratings", write_ratings(folder / "ratings.csv", 100_000), folder)
+        train_anew("ratings", write_ratings(folder / "ratings.csv", 100_000), folder)
         for millions in (1, 10, 100):
-            done = _train(
+            done = train_anew(
                 "ratings",
                 write_ratings(folder / "ratings.csv", millions * 10**6),
                 folder,

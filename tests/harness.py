@@ -1,5 +1,6 @@
 """What tests share: the command as a user runs it, and small ways into the logic."""
 
+import base64
 import contextlib
 import http.server
 import io
@@ -382,4 +383,14 @@ def find_in_records(root, text):
     """The files with that text among MLflow's and Prefect's records and the logs."""
     places = [*root.glob("mlflow.db*"), *(root / "mlruns").rglob("*"), *(root / ".fitmill").rglob("*")]
     assert {"mlflow.db", "prefect.db", "prefect.log", "report.html"} <= {path.name for path in places}
-    return [path for path in places if path.is_file() and text.encode() in path.read_bytes()]
+
+    def content(path):
+        """Prefect keeps a failed run's error as a pickle."""
+        stored = path.read_bytes()
+        return (
+            base64.b64decode(json.loads(stored)["result"])
+            if path.parent.name == "storage" and "prefect" in path.parts
+            else stored
+        )
+
+    return [path for path in places if path.is_file() and text.encode() in content(path)]

@@ -122,7 +122,7 @@ def test_pandas_polars_arrow_and_a_served_request_get_one_answer(model):
     rows = questions(model).reset_index(drop=True)
     for other in (pl.from_pandas(rows), pa.Table.from_pandas(rows)):
         pd.testing.assert_frame_equal(ask(model, other), ask(model, rows))
-    pd.testing.assert_frame_equal(model.answer(rows, {}), ask(model, rows))
+    pd.testing.assert_frame_equal(model.answer(rows, {}).to_pandas(), ask(model, rows))
 
 
 def test_no_rows_get_no_answers(model):

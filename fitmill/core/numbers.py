@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitmill.core.parallel import batches
 from fitmill.core.text import factorize_text
@@ -58,11 +59,17 @@ def parse_numbers(column: pa.ChunkedArray, decimal: str | None) -> tuple[np.ndar
             infinite = np.isinf(values)
             return (np.where(infinite, np.nan, values) if infinite.any() else values), infinite
     codes, distinct = factorize_text(column)
-    decimal = decimal or find_decimal_mark(distinct[distinct.str.contains("[.,\uff0c\uff0e]")])
+    texts = pa.array(distinct)
+    decimal = decimal or find_decimal_mark(
+        map(str, texts.filter(pc.match_substring_regex(texts, "[.,\uff0c\uff0e]")))
+    )
     values, filled = np.full(len(distinct) + 1, np.nan), np.append(np.ones(len(distinct), bool), False)
-    plain = distinct.str.fullmatch(rf"-?[0-9]+(?:[{decimal or '.'}][0-9]+)?")
-    values[:-1][plain] = pa.array(distinct[plain].str.replace(",", ".")).cast(pa.float64())
-    for position, text in zip(np.flatnonzero(~plain), map(_bare, distinct[~plain].tolist()), strict=True):
+    plain = np.asarray(pc.match_substring_regex(texts, rf"^-?[0-9]+(?:[{decimal or '.'}][0-9]+)?$"))
+    if plain.any():
+        values[:-1][plain] = pc.replace_substring(texts.filter(plain), ",", ".").cast(pa.float64())
+    for position, text in zip(
+        np.flatnonzero(~plain), map(_bare, texts.filter(~plain).to_pylist()), strict=True
+    ):
         filled[position] = text.lower() not in BLANK_WORDS
         if decimal is None and "," in text and _EITHER.fullmatch(text):
             question = 'is the comma a decimal mark? Add --set data.decimal="," if so, else data.decimal="."'

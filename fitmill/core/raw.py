@@ -86,8 +86,10 @@ class RawTable:
 
     def numbers(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """float64 with NaN where there is no number, and which of those cells hold something else."""
-        decimal = self.decimal or (self._usual_mark if _is_text(self.table[name]) else None)
-        return self._parse(name, lambda column: parse_numbers(column, decimal))
+        return self._parse(name, lambda column: parse_numbers(column, self.decimal_mark(name)))
+
+    def decimal_mark(self, name: str) -> str | None:
+        return self.decimal or (self._usual_mark if _is_text(self.table[name]) else None)
 
     @cached_property
     def _usual_mark(self) -> str | None:

@@ -1,5 +1,6 @@
 """Columns as text: ids, categories and column names."""
 
+import contextlib
 import re
 import unicodedata
 from functools import lru_cache
@@ -12,6 +13,9 @@ import pyarrow.compute as pc
 
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches
+
+_PLAIN_LISTS: tuple[set[type], ...] = (set(), {str}, {int}, {float}, {int, float})
+"""The types in a list that Arrow takes as it is, as a request's mostly are."""
 
 
 @runtime_checkable
@@ -29,6 +33,9 @@ def normalize_name(name: str) -> str:
 
 def as_column(values: Any) -> pa.ChunkedArray:
     """Any sequence, or a single value, as an Arrow column. Mixed types become text."""
+    if isinstance(values, list) and {type(value) for value in values} - {type(None)} in _PLAIN_LISTS:
+        with contextlib.suppress(OverflowError, pa.ArrowException, UnicodeError):
+            return pa.chunked_array([pa.array(values, from_pandas=True)])
     if not isinstance(values, pd.Series) and isinstance(values, pa.Array | ArrowStream):
         column = pa.chunked_array([values] if isinstance(values, pa.Array) else values)
         if pa.types.is_nested(column.type):
@@ -107,9 +114,13 @@ def relabel(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 def to_text(column: pa.ChunkedArray) -> pd.Series:
     """The column's tidied texts, with blanks as missing."""
+    return pd.Series(tidy_column(column), dtype="str")
+
+
+def tidy_column(column: pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    return pd.Series(_tidy(column.combine_chunks()), dtype="str")
+    return _tidy(column.combine_chunks())
 
 
 def loosen(texts: pd.Index) -> pd.Index:

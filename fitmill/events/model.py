@@ -132,9 +132,8 @@ class EventsModel(Recommender):
             )
         return found
 
-    def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+    def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
         """Users alone get lists, items alone similar items, and both the lists for those histories."""
-        self.refuse_unread(request.columns, parameters)
         if (table := self._answer_lists(request, parameters)) is not None:
             return table
         if "item" not in request:

@@ -15,7 +15,7 @@ from fitmill.lists.implicit import ImplicitRanker
 from fitmill.lists.neighbours import Neighbours
 from fitmill.lists.ranking import TREND_HALF_LIFE, faded_counts
 from fitmill.lists.rules import Rules
-from fitmill.lists.sparse import Terms, dense_products_at, find_entries, products_at
+from fitmill.lists.sparse import dense_products_at, find_entries, products_at, terms_at
 
 TREND_HALF_LIVES = (0.04, TREND_HALF_LIFE, 0.5, 2)
 """In periods."""
@@ -127,21 +127,19 @@ class Features:
         table.columns["linked_share"] = plain.number / own.lengths()[table.rows]
         table.columns["hop_per_item"] = plain.total / own.lengths()[table.rows]
         table.columns["hop_per_neighbourhood"] = plain.total / (table.columns["item_neighbourhood"] + 1e-6)
-        by_strength = self.neighbours.terms(own, wanted).total
+        by_strength = self.neighbours.totals(own, wanted)
         table.add_standardized("hop_by_strength", by_strength)
         table.columns["linked_strength"] = (
             (by_strength + 1e-9) / (plain.total + 1e-9) / table.columns["user_strength"]
         )
         rarity = self.items["share"][own.indices] ** np.float32(-0.4)
-        table.add_standardized(
-            "hop_by_rarity", self.neighbours.terms(own._replace(data=rarity), wanted).total
-        )
-        table.add_both("second_hop", self.neighbours.terms(candidates.first_hop, wanted).total)
+        table.add_standardized("hop_by_rarity", self.neighbours.totals(own._replace(data=rarity), wanted))
+        table.add_both("second_hop", self.neighbours.totals(candidates.first_hop, wanted))
         first = candidates.first_hop
         sharpened = first._replace(data=first.data**2 / np.sqrt(self.items["share"][first.indices]))
-        table.add_standardized("second_hop_by_rarity", self.neighbours.terms(sharpened, wanted).total)
-        table.add_standardized("third_hop", self.neighbours.terms(candidates.second_hop, wanted).total)
-        table.add_both("ease", self.ease.terms(own.ones(), wanted).total)
+        table.add_standardized("second_hop_by_rarity", self.neighbours.totals(sharpened, wanted))
+        table.add_standardized("third_hop", self.neighbours.totals(candidates.second_hop, wanted))
+        table.add_both("ease", self.ease.totals(own.ones(), wanted))
 
     def _add_als(self, table: _Table) -> None:
         users = self.als.vectors(table.users)
@@ -158,14 +156,14 @@ class Features:
             np.sqrt(self.graph.user_scales[similar.indices]),
         )
 
-        def terms(power: int) -> Terms:
+        def sharpened(power: int) -> tuple[Csr, Csr, Csr, int]:
             rows = similar._replace(data=shares**power * weights)
-            return products_at(rows, self.history.by_user, table.candidates, len(self.history.item_ids))
+            return rows, self.history.by_user, table.candidates, len(self.history.item_ids)
 
-        counts, usual = self.history.item_counts[table.candidates.indices], terms(2)
+        counts, usual = self.history.item_counts[table.candidates.indices], terms_at(*sharpened(2))
         table.add_both("users", usual.total * counts**-0.1)
-        table.add_standardized("users_broadly", terms(1).total * counts**-0.3)
-        table.add_standardized("users_sharply", terms(5).total)
+        table.add_standardized("users_broadly", products_at(*sharpened(1)) * counts**-0.3)
+        table.add_standardized("users_sharply", products_at(*sharpened(5)))
         columns["nearest_user"], columns["linked_users"] = usual.largest, usual.number
         columns["linked_users_share"], columns["best_user"] = usual.number / counts, best[table.rows]
 
@@ -196,7 +194,7 @@ class Features:
             np.log1p(np.maximum(self.items["age"][pairs.indices] - ages, 0))
         )
         faded = pairs._replace(data=np.exp2(-ages)).head(table.users.latest.lengths().max(initial=0))
-        table.add_both("hop_by_age", self.neighbours.terms(faded, table.candidates).total)
+        table.add_both("hop_by_age", self.neighbours.totals(faded, table.candidates))
         momentum = columns[f"item_trend_{TREND_HALF_LIFE}"] / columns["item_share"] ** 0.65
         table.add_standardized("trend", columns[f"item_trend_{TREND_HALF_LIFE}"])
         table.add_standardized("hop_by_trend", columns["hop"] * momentum)

@@ -87,28 +87,42 @@ def select_top_products(
 
 
 @kernel
-def gather_products(
-    rows: Sparse, matrix: Sparse, wanted: Sparse, terms: np.ndarray, leads: np.ndarray, slots: np.ndarray
-) -> None:
-    """For the `wanted` entries of `rows @ matrix`: the sum, the largest and the count of their terms.
-
-    `leads` gets the position in `rows` of the largest term.
-    """
+def gather_sums(rows: Sparse, matrix: Sparse, wanted: Sparse, totals: np.ndarray, sums: np.ndarray) -> None:
+    """The `wanted` entries of `rows @ matrix`. Other columns are never reset, since nobody reads them."""
     indptr, indices, data = matrix
     for row in range(len(wanted[0]) - 1):
         for n in range(wanted[0][row], wanted[0][row + 1]):
-            slots[wanted[1][n]] = n + 1
+            sums[wanted[1][n]] = 0
         for n in range(rows[0][row], rows[0][row + 1]):
             middle, value = rows[1][n], rows[2][n]
             for m in range(np.uint64(indptr[middle]), np.uint64(indptr[middle + 1])):
-                # Slot 0 takes the terms that nobody wants, which is quicker than a branch.
-                slot, term = np.uint32(slots[np.uint32(indices[m])]), value * data[m]
-                terms[slot, 0] += term
-                terms[slot, 2] += 1
-                if term > terms[slot, 1]:
-                    terms[slot, 1], leads[slot] = term, n
+                sums[np.uint32(indices[m])] += value * data[m]
         for n in range(wanted[0][row], wanted[0][row + 1]):
-            slots[wanted[1][n]] = 0
+            totals[n] = sums[wanted[1][n]]
+
+
+@kernel
+def gather_terms(
+    rows: Sparse, matrix: Sparse, wanted: Sparse, terms: np.ndarray, running: np.ndarray
+) -> None:
+    """As `gather_sums`, with four numbers for each: the sum, the largest term, the count of terms, and the
+    place in its row, from 1, of the largest."""
+    indptr, indices, data = matrix
+    for row in range(len(wanted[0]) - 1):
+        for n in range(wanted[0][row], wanted[0][row + 1]):
+            for k in range(4):
+                running[wanted[1][n], k] = 0
+        for n in range(rows[0][row], rows[0][row + 1]):
+            middle, value = rows[1][n], rows[2][n]
+            for m in range(np.uint64(indptr[middle]), np.uint64(indptr[middle + 1])):
+                column, term = np.uint32(indices[m]), value * data[m]
+                running[column, 0] += term
+                running[column, 2] += 1
+                if term > running[column, 1]:
+                    running[column, 1], running[column, 3] = term, n - rows[0][row] + 1
+        for n in range(wanted[0][row], wanted[0][row + 1]):
+            for k in range(4):
+                terms[n, k] = running[wanted[1][n], k]
 
 
 @kernel

@@ -9,7 +9,7 @@ from fitmill.core.csr import Csr, count_each
 from fitmill.core.parallel import batches, map_threads
 from fitmill.lists.history import LATEST_ITEMS, History, Users
 from fitmill.lists.ranking import Lists, Reason
-from fitmill.lists.sparse import Terms, products_at, top_products
+from fitmill.lists.sparse import Terms, products_at, terms_at, top_products
 
 NEIGHBOURS = 200
 MOST_COMPARISONS = 2e9
@@ -33,8 +33,11 @@ class Neighbours:
         scales = self.scales if users.allowed is None else self.scales * users.allowed
         return Lists.of(*top_products(rows, self.weights, users.banned, scales, n), Reason.SIMILAR)
 
+    def totals(self, rows: Csr, wanted: Csr) -> np.ndarray:
+        return products_at(rows, self.weights, wanted, len(self.scales)) * self.scales[wanted.indices]
+
     def terms(self, rows: Csr, wanted: Csr) -> Terms:
-        terms = products_at(rows, self.weights, wanted, len(self.scales))
+        terms = terms_at(rows, self.weights, wanted, len(self.scales))
         return terms._replace(total=terms.total * self.scales[wanted.indices])
 
     def top(self, users: Users, n: int) -> Lists:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitmill.core.errors import InputError, name_some, suggest
 from fitmill.core.parallel import batches, map_threads, serial_blas
@@ -17,7 +18,7 @@ from fitmill.lists.history import Users
 from fitmill.lists.ids import locate, must_be_text
 from fitmill.lists.model import USERS_AT_ONCE, ListModel
 from fitmill.lists.ranking import Reason
-from fitmill.storage.models import Model
+from fitmill.storage.models import Model, Request
 
 ROWS_AT_ONCE = 2**19
 _REASONS = pd.array([reason.name.lower() for reason in Reason], dtype="str")
@@ -128,6 +129,14 @@ class Recommender(Model):
         }
         return pd.DataFrame(table | self._titled("title", items[kept]))
 
+    def answer(self, request: Request, parameters: Mapping[str, Any]) -> pa.Table:
+        self.refuse_unread(request, parameters)
+        table = self._answer(pd.DataFrame(request), parameters)
+        return pa.table({name: pa.array(column.array, from_pandas=True) for name, column in table.items()})
+
+    @abstractmethod
+    def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame: ...
+
     def warm_up(self) -> None:
         self.recommend(self.list_model.history.user_ids[:1])
 
@@ -140,7 +149,7 @@ class Recommender(Model):
 
     def _answer_lists(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame | None:
         """Users alone get lists, and items alone similar items. None for any other request."""
-        if request.filter(["user", "item"]).isna().any(axis=None):
+        if any(request[role].hasnans for role in ("user", "item") if role in request):
             raise InputError("An id is blank. MLflow's own server reads NA in CSV as one: send it JSON.")
         if list(request) == ["user"]:
             return self.recommend(request["user"], **parameters)

@@ -34,14 +34,25 @@ def top_products(
     return np.take_along_axis(columns, order, 1), np.take_along_axis(values, order, 1)
 
 
-def products_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> Terms:
+def products_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> np.ndarray:
     """The entries of `rows @ matrix`, which has `width` columns, at the places of those of `wanted`."""
-    from fitmill.lists.kernels import gather_products
+    from fitmill.lists.kernels import gather_sums
 
-    terms = np.zeros((len(wanted.indices) + 1, 3), np.float32)
-    leads = np.full(len(terms), -1, np.int32)
-    gather_products(rows.frozen(), matrix.frozen(), wanted.frozen(), terms, leads, np.zeros(width, np.int32))
-    return Terms(terms[1:, 0], terms[1:, 1], terms[1:, 2], leads[1:])
+    totals = np.empty(len(wanted.indices), np.float32)
+    gather_sums(rows.frozen(), matrix.frozen(), wanted.frozen(), totals, np.zeros(width, np.float32))
+    return totals
+
+
+def terms_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> Terms:
+    """`products_at`, with more about each entry, in twice the time."""
+    from fitmill.lists.kernels import gather_terms
+
+    terms = np.empty((len(wanted.indices), 4), np.float32)
+    gather_terms(rows.frozen(), matrix.frozen(), wanted.frozen(), terms, np.zeros((width, 4), np.float32))
+    total, largest, number, place = terms.T
+    return Terms(
+        total, largest, number, np.where(place, rows.indptr[wanted.row_index()] + place.astype(int) - 1, -1)
+    )
 
 
 def dense_products_at(

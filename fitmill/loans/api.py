@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
 
 from fitmill.core.errors import InputError
 from fitmill.core.spelling import FILE_ONLY, RUN_ONLY, Spelling, checking_keywords, refuse_unused
@@ -42,6 +43,8 @@ _SCORE = Spelling(
     {name: f"data.{name}" for name in ("absent", "decimal", "day_first", "max_rejected")}
     | {name: f"score.{name}" for name in ScoreSettings.model_fields},
 )
+
+_UNSET = LoansSettings()
 
 
 @checking_keywords
@@ -125,7 +128,13 @@ def score(
         raise InputError(
             f"score takes a loan model and then a table, and was given a {type(model).__name__} first."
         )
+    return keep_index(answer(model, frame, arguments).to_pandas(), frame)
+
+
+def answer(model: LoanModel, table: Any, arguments: Mapping[str, Any]) -> pa.Table:
+    """`score`, with its keywords in a mapping."""
     with _SCORE.in_errors():
-        settings = LoansSettings.parse(_SCORE.collect(arguments))
-        raw = read_frame(frame, settings.data, model.wanted, model.choose_columns)
-        return keep_index(score_table(model, raw, settings.data, settings.score)[0], frame)
+        given = _SCORE.collect(dict.fromkeys(_SCORE.parameters) | dict(arguments))
+        settings = LoansSettings.parse(given) if given else _UNSET
+        raw = read_frame(table, settings.data, model.wanted, model.choose_columns)
+        return score_table(model, raw, settings.data, settings.score)[0]

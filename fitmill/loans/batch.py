@@ -18,9 +18,8 @@ def _read(model: LoanModel, batch: Batch[LoansSettings]) -> Iterator[RawTable]:
 def score(model: LoanModel, batch: Batch[LoansSettings]) -> Output:
     tables, notes, settings = {}, {}, batch.settings
     for raw in _read(model, batch):
-        tables[raw.source], notes[raw.source] = score_table(
-            model, raw, settings.data, settings.score, batch.root
-        )
+        table, notes[raw.source] = score_table(model, raw, settings.data, settings.score, batch.root)
+        tables[raw.source] = table.to_pandas()
     return Output([batch.join(tables)], join_notes(notes))
 
 

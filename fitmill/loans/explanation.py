@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from fitmill.core.text import normalize_name
 from fitmill.loans.data.encoder import Slot
+from fitmill.loans.data.features import Columns
 from fitmill.loans.data.schema import Feature
 from fitmill.loans.data.wording import Wording, Words
 from fitmill.loans.model import LoanModel
@@ -15,12 +16,12 @@ _UNITS = {"duration": "months", "history": "months", "years": "years"}
 _OPEN_YEARS: dict[float, str] = {0: "under 1 year", 10: "10 years or more"}
 
 
-def name_reasons(model: LoanModel, leads: np.ndarray) -> pd.Series:
+def name_reasons(model: LoanModel, leads: np.ndarray) -> pa.Array:
     """The file's column behind each reason. `leads` are those of `find_reasons`."""
     return _join(pa.array([feature.columns[0] for feature in model.features], pa.large_string()), leads)
 
 
-def explain(model: LoanModel, features: pd.DataFrame, leads: np.ndarray, wording: Wording) -> pd.Series:
+def explain(model: LoanModel, features: Columns, leads: np.ndarray, wording: Wording) -> pa.Array:
     """A phrase for each reason. Each distinct one is written once."""
     phrases, places = list[str](), np.full(leads.shape, -1)
     for position in np.unique(leads[leads >= 0]):
@@ -35,18 +36,22 @@ def explain(model: LoanModel, features: pd.DataFrame, leads: np.ndarray, wording
     return _join(pa.array(phrases, pa.large_string()), places)
 
 
-def _join(texts: pa.Array, places: np.ndarray) -> pd.Series:
+def _join(texts: pa.Array, places: np.ndarray) -> pa.Array:
     is_given = places >= 0
     starts = np.append(0, np.cumsum(is_given.sum(axis=1)))
     lists = pa.LargeListArray.from_arrays(starts, texts.take(places[is_given]))
-    return pd.Series(pc.binary_join(lists, pa.scalar("; ", pa.large_string())), dtype="str")
+    return pc.binary_join(lists, pa.scalar("; ", pa.large_string()))
 
 
 def _describe(
-    feature: Feature, slot: Slot, words: Words, features: pd.DataFrame, rows: np.ndarray
+    feature: Feature, slot: Slot, words: Words, features: Columns, rows: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """The phrases for these rows' values, and which of them each row has."""
-    codes, values = pd.factorize(features[feature.name].array[rows])
+    column = features[feature.name]
+    if feature.has_levels:
+        codes, values = column.codes[rows].astype(int), column.categories.tolist()
+    else:
+        codes, values = pd.factorize(column[rows])
     if feature.kind == "category" and slot.levels:  # As training spelt them, so that `2` is `02`.
         found = slot.find_levels(list(values))
         values = [
@@ -56,7 +61,7 @@ def _describe(
     codes[codes < 0] = len(phrases)
     phrases.append(f"{words.wording} {'cannot be worked out' if feature.kind == 'ratio' else 'is blank'}")
     if (name := f"{feature.name} (code)") in features:
-        stand_ins = features[name].array[rows]
+        stand_ins = features[name][rows]
         codes = np.where(stand_ins.codes >= 0, len(phrases) + stand_ins.codes.astype(int), codes)
         phrases += [f"{words.wording} has the code {code}" for code in stand_ins.categories]
     return codes, phrases

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xgboost
 
 from fitmill.core.errors import InputError, TrainingError, name_some
@@ -26,7 +27,7 @@ from fitmill.loans.data.wording import Wording, Words, for_schema, read_wording,
 from fitmill.loans.evaluation.monitoring import Distribution
 from fitmill.loans.scale import BANDS, Scale
 from fitmill.storage.files import digest_value
-from fitmill.storage.models import Model
+from fitmill.storage.models import Model, Request
 
 REFERENCE_ROWS = 50_000
 
@@ -53,7 +54,7 @@ class Card(Settings):
     wording: Wording = {}  # noqa: RUF012
 
     @property
-    def band_tops(self) -> pd.Series:
+    def band_tops(self) -> dict[str, float]:
         return self.scale.band_tops(self.band_edges)
 
 
@@ -93,9 +94,11 @@ class LoanModel(Model):
 
         return score(self, frame, **options)
 
-    def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
-        self.refuse_unread(request.columns, parameters)
-        return self.score(request, **parameters)
+    def answer(self, request: Request, parameters: Mapping[str, Any]) -> pa.Table:
+        from fitmill.loans.api import answer
+
+        self.refuse_unread(request, parameters)
+        return answer(self, request, parameters)
 
     def request_parameters(self) -> dict[str, Any]:
         return {"cutoff": None, "as_of": None}
@@ -134,6 +137,12 @@ class LoanModel(Model):
         """That of each of the encoder's slots."""
         by_name = {feature.name: feature for feature in self.card.columns.features}
         return [by_name[name] for name in self.card.encoder.names]
+
+    @cached_property
+    def read_features(self) -> list[Feature]:
+        """Those of the slots, with what they are made of and the codes that stand in their columns."""
+        columns = {column for feature in self.features for column in feature.columns}
+        return [each for each in self.card.columns.features if columns.issuperset(each.columns)]
 
     def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:
         """Calibrated probabilities of bad; or a column of probabilities per class; or numbers."""

@@ -3,43 +3,45 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
+from fitmill.loans.data.features import Columns
 from fitmill.loans.model import LoanModel
 
 RARELY_BLANK = 0.002
 CHANCE = 1e-6
 
 
-def list_warnings(model: LoanModel, features: pd.DataFrame, coded: pd.DataFrame) -> pd.Series:
+def list_warnings(model: LoanModel, features: Columns, coded: np.ndarray) -> np.ndarray:
     """A text per row, which is empty for most."""
-    texts = np.full(len(features), "leaky model" if model.card.leaky else "", object)
+    texts = np.full(len(coded), "leaky model" if model.card.leaky else "", object)
     for rows, text in _find(model, features, coded):
         if rows.any():
             texts[rows] = np.where(texts[rows] == "", text, texts[rows] + f"; {text}")
-    return pd.Series(texts, dtype="str")
+    return texts
 
 
-def _find(model: LoanModel, features: pd.DataFrame, coded: pd.DataFrame) -> Iterator[tuple[np.ndarray, str]]:
+def _find(model: LoanModel, features: Columns, coded: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
     """The texts quote no value, so that rows with one trouble can be counted together."""
     card = model.card
-    slots = {slot.name: slot for slot in card.encoder.slots}
+    slots = {slot.name: position for position, slot in enumerate(card.encoder.slots)}
+    low, high = card.encoder.plausible
+    is_odd = (np.isnan(coded) | (coded < low) | (coded > high)).any(axis=0)
     for feature in model.needed:
-        if feature.kind == "ratio":
+        if feature.kind == "ratio" or not is_odd[position := slots[feature.name]]:
             continue
-        slot, column, values = slots[feature.name], feature.columns[0], coded[feature.name].to_numpy()
+        slot, column, values = card.encoder.slots[position], feature.columns[0], coded[:, position]
         blank = np.isnan(values)
         if slot.levels is not None and blank.any():
-            unseen = blank & (features[feature.name].array.codes >= 0)
+            unseen = slot.find_unseen(features[feature.name], values)
             yield unseen, f"{column} has a value unseen in training, read as blank"
-            blank &= ~unseen
+            blank &= features[feature.name].codes < 0
         if slot.plausible:
             yield values < slot.plausible[0], f"{column} is far below the training range"
             yield values > slot.plausible[1], f"{column} is far above the training range"
         if feature.kind == "code" or not blank.any():
             continue
         if (code := f"{column} (code)") in features:
-            blank &= features[code].isna().to_numpy()
+            blank &= features[code].isna()
         share = card.feature_reference[feature.name].shares[-1]
         if code in slots:
             share -= 1 - card.feature_reference[code].shares[-1]

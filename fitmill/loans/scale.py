@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import AfterValidator, Field
 
 from fitmill.core.settings import Settings
@@ -47,11 +46,9 @@ class Scale(Settings):
         """With what the other sets."""
         return self.parse(dict(self) | other.model_dump(include=set(Scale.model_fields), exclude_none=True))
 
-    def band_tops(self, fifths: list[float]) -> pd.Series:
+    def band_tops(self, fifths: list[float]) -> dict[str, float]:
         """The highest probability of each band, rising."""
-        return pd.Series(self.bands or dict(zip(BANDS, [*fifths, 1], strict=True)), dtype=float).sort_values(
-            kind="stable"
-        )
+        return self.bands or dict(zip(BANDS, [*fifths, 1], strict=True))
 
     def to_points(self, probabilities: np.ndarray) -> np.ndarray:
         """Whole numbers. More is better."""
@@ -62,7 +59,6 @@ class Scale(Settings):
         )
 
 
-def find_bands(tops: pd.Series, probabilities: np.ndarray) -> pd.Categorical:
-    return pd.Categorical.from_codes(
-        np.searchsorted(tops.to_numpy(), probabilities), tops.index, ordered=True
-    )
+def find_bands(tops: dict[str, float], probabilities: np.ndarray) -> np.ndarray:
+    """Each one's position among the bands."""
+    return np.searchsorted(list(tops.values()), probabilities)

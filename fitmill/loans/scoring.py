@@ -1,18 +1,21 @@
 """A raw table through a model: its scores, and how far it has drifted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitmill.core.audit import RowFilter, by_file, join_notes, show_rows
 from fitmill.core.errors import name_some
 from fitmill.core.raw import RawTable
+from fitmill.core.text import tidy_column
 from fitmill.loans.boosting.reasons import find_reasons
-from fitmill.loans.data.features import build_features, read_months, require_columns, to_month
+from fitmill.loans.data.features import Columns, read_column, read_features, require_columns, to_month
 from fitmill.loans.evaluation.monitoring import compare_all
 from fitmill.loans.explanation import explain, name_reasons
 from fitmill.loans.model import LoanModel, as_score
@@ -23,15 +26,16 @@ from fitmill.loans.settings import LoanFileSettings, ScoreSettings
 LEAKY = "LEAKY: this model reads repayments, which are unknown when a loan is applied for. Do not lend on it."
 FEW_FAULTS = 100
 """So many unreadable rows never stop the others, whatever their share."""
-_DECISIONS = pd.array(["approve", "decline"], dtype="str")
+_TEXT = pa.large_string()
 _AS_TRAINED = ScoreSettings()
 
 
 class Applicants(NamedTuple):
     coded: pd.DataFrame
-    faults: pd.Series
-    """Why a row cannot be scored, or missing where it can."""
-    features: pd.DataFrame
+    faults: dict[str, np.ndarray]
+    """For each reason why rows cannot be scored, those rows."""
+    is_sound: np.ndarray
+    features: Columns
     unseen: dict[str, dict[str, int]]
     notes: list[str]
 
@@ -46,47 +50,50 @@ def prepare_applicants(
     require_columns(raw, model.needed, settings.absent)
     issued, undated = np.zeros(len(raw), np.float32), np.zeros(len(raw), bool)
     if any(feature.kind == "history" for feature in model.needed):
-        issued, undated = read_months(raw, date_column)
+        dates = raw.find([date_column]) if date_column else None
+        issued, undated = read_column(raw, dates, "history") if dates else (issued + np.nan, undated)
     if count := int((np.isnan(issued) & ~undated).sum()):
         until = as_of or "today"
         notes.append(f"{count:,} loans have no {date_column}, so their credit history is counted to {until}.")
-    features, unreadable = build_features(
-        raw, card.columns, np.nan_to_num(issued, nan=to_month(as_of or "today"))
-    )
-    needed = {raw.find([column]) for feature in model.needed for column in feature.columns}
-    unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
+    issued = np.where(np.isnan(issued), np.float32(to_month(as_of or "today")), issued)
+    features, unreadable = read_features(raw, model.read_features, card.columns.codes, issued)
+    if unreadable:
+        needed = {raw.find([column]) for feature in model.needed for column in feature.columns}
+        unreadable = {name: rows for name, rows in unreadable.items() if name in needed}
     if undated.any():
         unreadable[raw.require(date_column or "", "columns.date")] = undated
     few = (min(FEW_FAULTS, len(raw) - 1) + 0.5) / max(1, len(raw))
     row_filter = RowFilter(raw, raw.lines, settings.max_rejected and max(settings.max_rejected, few))
     coded = card.encoder.code(features)
-    faults = pd.Series(index=features.index, dtype="str")
-    if (empty := _find_empty(features, coded)).any():
-        faults[empty] = "not scored: the row has no value that the model reads"
+    faults = {}
+    if (empty := _find_empty(features, card.encoder.names)).any():
+        faults["not scored: the row has no value that the model reads"] = empty
         notes.append(f"{int(empty.sum()):,} rows have no value that the model reads, and are not scored.")
     for name, rows in unreadable.items():
         row_filter.reject(rows, f"{name} cannot be read", show_rows(raw, [name]))
-        faults[rows] = f"not scored: {name} cannot be read"
+        faults[f"not scored: {name} cannot be read"] = rows
     if rejected := row_filter.audit.rejected:
         notes.append(
             f"{len(rejected):,} loans are not scored ({row_filter.audit.explain_dropped()}): line "
             f"{name_some(row.line for row in rejected)}."
         )
-    unseen = card.encoder.count_unseen(features[faults.isna()] if rejected else features)
+    is_sound = row_filter.keep & ~empty
+    unseen = card.encoder.count_unseen(features, coded.to_numpy(), is_sound)
     for name, levels in unseen.items():
         listed = name_some(f"{level.upper()} ({count:,})" for level, count in levels.items())
         notes.append(
             f"{name}: {sum(levels.values()):,} loans have a value unseen in training, read as blank: "
             f"{listed}."
         )
-    return Applicants(coded, faults, features, unseen, notes)
+    return Applicants(coded, faults, is_sound, features, unseen, notes)
 
 
-def _find_empty(features: pd.DataFrame, coded: pd.DataFrame) -> np.ndarray:
-    empty = np.ones(len(features), bool)
-    for name in coded:
-        if not (empty := empty & features[name].isna().to_numpy()).any():
+def _find_empty(features: Columns, names: list[str]) -> np.ndarray:
+    empty = pd.isna(features[names[0]])
+    for name in names[1:]:
+        if not empty.any():
             break
+        empty = empty & pd.isna(features[name])
     return empty
 
 
@@ -100,7 +107,7 @@ def score_table(
     settings: LoanFileSettings,
     asked: ScoreSettings = _AS_TRAINED,
     root: Path = Path(),
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pa.Table, list[str]]:
     """A row per loan, in the file's order, and what the user should know. Without ids, rows count from 1.
 
     The path of a wording file starts from `root`.
@@ -109,39 +116,64 @@ def score_table(
     wording = model.find_wording(root / asked.wording if asked.wording else None)
     applicants = prepare_applicants(model, raw, settings, asked.as_of)
     predictions = model.predict_coded(applicants.coded)
-    id_column = raw.find([card.columns.roles.get("id", "id")])
-    ids = raw.text(id_column) if id_column else pd.Series([], dtype="str")
-    table = pd.DataFrame(
-        {"id": ids if ids.notna().any() else pd.Series(np.arange(len(raw)) + 1).astype("str")}
-    )
+    columns: dict[str, Any] = {}
     if card.target.task == "binary":
-        table["probability"] = predictions
-        table["band"] = pd.Series(find_bands(scale.band_tops(card.band_edges), predictions)).astype("str")
+        columns["probability"] = predictions
+        tops = scale.band_tops(card.band_edges)
+        columns["band"] = _take(list(tops), find_bands(tops, predictions))
     elif card.target.task == "multiclass":
-        table["prediction"] = pd.array(card.target.classes, dtype="str").take(predictions.argmax(axis=1))
-        table["probability"] = as_score(predictions)
-        table = table.join(pd.DataFrame(predictions, columns=card.target.classes).add_prefix("probability_"))
+        columns["prediction"] = _take(card.target.classes, predictions.argmax(axis=1))
+        columns["probability"] = as_score(predictions)
+        columns |= {
+            f"probability_{name}": each for name, each in zip(card.target.classes, predictions.T, strict=True)
+        }
     else:
-        table["prediction"] = predictions
+        columns["prediction"] = predictions
     leads = find_reasons(model, applicants.coded, wording)
-    table["reasons"] = name_reasons(model, leads)
+    columns["reasons"] = name_reasons(model, leads)
     if card.objective == "binary:logitraw":
-        table["logit"] = np.log(predictions) - np.log1p(-predictions)
-    table["warnings"] = list_warnings(model, applicants.features, applicants.coded)
+        columns["logit"] = np.log(predictions) - np.log1p(-predictions)
+    warnings = list_warnings(model, applicants.features, applicants.coded.to_numpy())
+    columns["warnings"] = pa.array(warnings, _TEXT)
     if card.target.task == "binary":
-        table["points"] = scale.to_points(predictions)
+        columns["points"] = scale.to_points(predictions)
     if scale.cutoff is not None:
-        table["decision"] = _DECISIONS.take((predictions > scale.cutoff).astype(np.int8))
-    table["explanation"] = explain(model, applicants.features, leads, wording)
-    if (faulty := applicants.faults.notna()).any():
-        table.loc[faulty, table.columns[1:]] = np.nan
-        for column in ("reasons", "warnings", "explanation"):
-            table.loc[faulty, column] = applicants.faults
-    table["model"] = pd.Series(model.name, table.index, "str")
+        columns["decision"] = _take(["approve", "decline"], (predictions > scale.cutoff).astype(np.int8))
+    columns["explanation"] = explain(model, applicants.features, leads, wording)
+    if applicants.faults:
+        columns = _blank_out(columns, applicants)
+    table = pa.table(
+        {"id": _read_ids(model, raw), **columns, "model": pa.repeat(pa.scalar(model.name, _TEXT), len(raw))}
+    )
     notes = applicants.notes
-    if (warned := table["warnings"][~faulty & (table["warnings"] != "")]).size and not card.leaky:
-        notes = [*notes, f"{len(warned):,} loans have a warning; the commonest is: {warned.mode().iloc[0]}."]
+    if (warned := Counter(warnings[applicants.is_sound & (warnings != "")])) and not card.leaky:
+        notes = [
+            *notes,
+            f"{warned.total():,} loans have a warning; the commonest is: {warned.most_common(1)[0][0]}.",
+        ]
     return table, notes
+
+
+def _take(texts: Sequence[str], positions: np.ndarray) -> pa.Array:
+    return pa.array(texts, _TEXT).take(positions)
+
+
+def _read_ids(model: LoanModel, raw: RawTable) -> pa.Array:
+    column = raw.find([model.card.columns.roles.get("id", "id")])
+    if column and (ids := tidy_column(raw.table[column])).null_count < len(raw):
+        return ids.cast(_TEXT)
+    return pa.array(np.arange(len(raw)) + 1).cast(_TEXT)
+
+
+def _blank_out(columns: dict[str, Any], applicants: Applicants) -> dict[str, pa.Array]:
+    """A row that is not scored has its cause in the place of its reasons, and nothing else."""
+    causes = np.full(len(applicants.is_sound), None, object)
+    for cause, rows in applicants.faults.items():
+        causes[rows] = cause
+    instead = dict.fromkeys(("reasons", "warnings", "explanation"), pa.array(causes, _TEXT))
+    return {
+        name: pc.if_else(applicants.is_sound, column, instead.get(name)) for name, column in columns.items()
+    }
 
 
 class Drift(NamedTuple):
@@ -166,7 +198,7 @@ def monitor_tables(
         model.card,
         by_file((raw.source, prepare_applicants(model, raw, settings, as_of)) for raw in raws),
     )
-    coded = pd.concat(each.coded[each.faults.isna()] for each in files.values())
+    coded = pd.concat(each.coded[each.is_sound] for each in files.values())
     unseen = defaultdict[str, Counter[str]](Counter)
     for each in files.values():
         for name, counts in each.unseen.items():

@@ -150,12 +150,13 @@ class Recipe:
             boosters = boosters or train_again(train, encoder, members)
             held = rows.take(is_held)
             shares, calibration = _calibrate(predict_margins(boosters, members, encoder, held), held, members)
-            boosters = [booster for booster, share in zip(boosters, shares, strict=True) if share]
         elif loans.target.task == "binary":
-            positions, margins = cross_fit(members, loans, rows, encoder)
+            boosters, positions, margins = cross_fit(members, loans, rows, encoder, boosters)
             shares, calibration = _calibrate(margins, rows.take(positions), members)
+        else:
+            boosters = boosters or train_again(rows, encoder, members)
         kept = {member.name: float(share) for member, share in zip(members, shares, strict=True) if share}
-        boosters = boosters or train_again(rows, encoder, [each for each in members if each.name in kept])
+        boosters = [booster for booster, share in zip(boosters, shares, strict=True) if share]
         card = Card(
             columns=loans.schema,
             target=loans.target,

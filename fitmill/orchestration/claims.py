@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort
@@ -37,15 +38,16 @@ class Claim:
     def conclude(self, result: str, alert: alerts.Alert | None = None) -> None:
         endings.conclude(self.workspace, self.flow_run, result, alert)
 
-    def is_cancelled(self) -> bool:
-        with get_client(sync_client=True) as client:
-            state = client.read_flow_run(self.flow_run.id).state
-        return bool(state and (state.is_cancelling() or state.is_cancelled()))
-
     def stop_if_cancelled(self) -> None:
         """Before what cannot be undone."""
-        if self.is_cancelled():
-            raise RunCancelled
+        with get_client(sync_client=True) as client:
+            if _is_cancelled(client, self.flow_run):
+                raise RunCancelled
+
+
+def _is_cancelled(client: SyncPrefectClient, flow_run: FlowRun) -> bool:
+    state = client.read_flow_run(flow_run.id).state
+    return bool(state and (state.is_cancelling() or state.is_cancelled()))
 
 
 def label_with_process() -> FlowRun:
@@ -98,10 +100,11 @@ def _watched(claim: Claim) -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
-        while not done.wait(WATCH_SECONDS):
-            with contextlib.suppress(Exception):
-                if claim.is_cancelled():
-                    claim.interrupted.set()
+        with get_client(sync_client=True) as client:
+            while not done.wait(WATCH_SECONDS):
+                with contextlib.suppress(Exception):
+                    if _is_cancelled(client, claim.flow_run):
+                        claim.interrupted.set()
 
     threading.Thread(target=contextvars.copy_context().run, args=(watch,), daemon=True).start()
     try:

@@ -123,9 +123,8 @@ class RatingsModel(Recommender):
         table = self._list_table(user_ids.array, listed, {"prediction": clip(scores, self.scale)}, sources)
         return table, list(ids[index < 0])
 
-    def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+    def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
         """Users and items get predictions, and items with ratings a new user's list."""
-        self.refuse_unread(request.columns, parameters)
         if (table := self._answer_lists(request, parameters)) is not None:
             return table
         if {"user", "item"} <= set(request):

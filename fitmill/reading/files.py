@@ -188,8 +188,10 @@ def _workbook_rows(path: Path, source: str, sheet_name: str | None) -> Iterator[
             f"{source} has the sheets {name_some(tables, 12)}. Choose one with --set data.sheet=NAME."
         )
     for name in [sheet_name] if sheet_name in sheets else tables:
-        for row in sheets[name].to_python(skip_empty_area=False):
-            yield [
-                int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell
-                for cell in row[(sheets[name].start or (0, 0))[1] :]
-            ]
+        for row in sheets[name].iter_rows():  # One stray cell can make a million empty rows.
+            is_empty = row.count("") == len(row)
+            yield (
+                []
+                if is_empty
+                else [int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell for cell in row]
+            )

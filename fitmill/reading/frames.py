@@ -17,6 +17,10 @@ from fitmill.reading.header import name_columns
 SOURCE = "the table"
 
 
+class ByColumn(dict[str, list[Any]]):
+    """A request's table, which is quicker to make than a DataFrame. Its lists have one length."""
+
+
 def to_arrow(
     table: Any,
     known: Collection[str],
@@ -27,6 +31,8 @@ def to_arrow(
     """The columns that `choose` asks for. With `sparse`, a matrix of users by items will do too."""
     if isinstance(table, pd.DataFrame):
         columns = [*_index_columns(table, known), *table.items()]
+    elif isinstance(table, ByColumn):
+        columns = list(table.items())
     elif sparse and "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(table):
         columns = _stored_entries(table)
     elif isinstance(table, ArrowStream) and pa.types.is_struct((records := pa.chunked_array(table)).type):

@@ -6,18 +6,18 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from fitmill.core.errors import InputError
 from fitmill.core.settings import FileSettings
 from fitmill.reading.files import read_raw_table
+from fitmill.reading.frames import ByColumn
 
 JSON, CSV = "application/json", "text/csv"
+MOST_CELLS = 20_000_000
 _FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 
 
 class Question(NamedTuple):
-    table: pd.DataFrame
+    table: ByColumn
     parameters: dict[str, Any]
 
 
@@ -43,28 +43,39 @@ def _read_json(text: str) -> Question:
         raise InputError('params must be an object, such as {"n": 5}.')
     try:
         return Question(_as_table(form, request[form]), parameters)
+    except InputError:
+        raise
     except ValueError, TypeError, KeyError:
         raise InputError(
             f'{form} is not a table. Send one such as {{"dataframe_records": [{{"user": 7}}]}}.'
         ) from None
 
 
-def _as_table(form: str, rows: Any) -> pd.DataFrame:
+def _as_table(form: str, rows: Any) -> ByColumn:
     if form == "dataframe_split":
-        if len(set(rows["columns"])) < len(rows["columns"]):
+        names, data = rows["columns"], rows["data"]
+        if len(set(names)) < len(names) or not all(isinstance(row, list) for row in data):
             raise ValueError
-        return pd.DataFrame(rows["data"], columns=rows["columns"])
-    if isinstance(rows, dict):  # By column, or one row.
-        return pd.DataFrame(rows if any(isinstance(cells, list) for cells in rows.values()) else [rows])
+        rows = [dict(zip(map(str, names), row, strict=True)) for row in data]
+    elif isinstance(rows, dict):
+        if rows and all(isinstance(cells, list) for cells in rows.values()):
+            if len(set(map(len, rows.values()))) > 1:
+                raise ValueError
+            return ByColumn(rows)
+        rows = [rows]
     if not all(isinstance(row, dict) for row in rows):
         raise TypeError
-    return pd.DataFrame(rows)
+    names = dict.fromkeys(name for row in rows for name in row)
+    if len(names) * len(rows) > MOST_CELLS:
+        raise InputError(f"A request has at most {MOST_CELLS:,} cells, the blank ones included.")
+    return ByColumn({name: [row.get(name) for row in rows] for name in names})
 
 
-def _read_csv(text: str, columns: Collection[str]) -> pd.DataFrame:
+def _read_csv(text: str, columns: Collection[str]) -> ByColumn:
     """As the command line reads a file, so that `007` and `NA` stay ids."""
     with tempfile.TemporaryDirectory(prefix="fitmill-") as scratch:
         (path := Path(scratch) / "request.csv").write_text(text, encoding="utf-8", newline="")
         raw = read_raw_table(path, FileSettings(header=True, encoding="utf_8"), columns)
         raw.refuse_malformed()
-        return raw.table.to_pandas().rename(columns={raw.find([name]): name for name in columns})
+        own = {raw.find([name]): name for name in columns}
+        return ByColumn({own.get(name, name): cells for name, cells in raw.table.to_pydict().items()})

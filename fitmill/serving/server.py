@@ -15,7 +15,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from fitmill.core import limits
-from fitmill.core.display import records
 from fitmill.core.errors import InputError, ServiceError
 from fitmill.orchestration.guard import own_origin_only
 from fitmill.reports.progress import say
@@ -34,12 +33,13 @@ def _answer(model: Model, body: bytes, media_type: str) -> Response:
     try:
         table, parameters = read_body(body, media_type, model.request_columns())
         length = parameters.get("n", 1)
-        if len(table) > 1 and isinstance(length, int | float) and len(table) * length > limits.ANSWER_ROWS:
+        rows = len(next(iter(table.values()), ()))
+        if rows > 1 and isinstance(length, int | float) and rows * length > limits.ANSWER_ROWS:
             return _refusal(413, f"An answer has at most {limits.ANSWER_ROWS:,} rows. Ask in parts.")
         answers = model.answer(table, parameters)
     except InputError as error:
         return _refusal(400, str(error))
-    text = json.dumps({"predictions": records(answers)})
+    text = json.dumps({"predictions": answers.to_pylist()})
     return Response(text, media_type=JSON, headers={MODEL_HEADER: model.registered_as or ""})
 
 

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitmill.core.audit import RowAudit
 from fitmill.core.display import as_html, as_text
@@ -21,11 +22,14 @@ from fitmill.core.errors import InputError, name_some
 from fitmill.core.grid import Candidate
 from fitmill.core.pipelines import find_pipeline
 from fitmill.core.results import Evaluation, Leaderboard
+from fitmill.reading.frames import ByColumn
 from fitmill.storage.files import read_json, write_json
 
-FORMAT = 3
+FORMAT = 4
 DESCRIPTION = "model.json"
 REGISTRATION = "registered.txt"
+
+type Request = pd.DataFrame | ByColumn
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Model(ABC):
         """What it is asked for, such as `ratings` and `lists`. Promotion judges each."""
 
     @abstractmethod
-    def answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+    def answer(self, request: Request, parameters: Mapping[str, Any]) -> pa.Table:
         """The table that the command line would write for the rows of a served request."""
 
     @abstractmethod

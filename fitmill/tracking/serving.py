@@ -17,7 +17,7 @@ class ServedModel:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            answers = self.model.answer(pd.DataFrame(model_input), params or {})
+            answers = self.model.answer(pd.DataFrame(model_input), params or {}).to_pandas()
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         # MLflow would write NaN, which is not JSON.

@@ -66,10 +66,10 @@ def test_a_table_gives_what_the_command_gives_on_its_file(shared, pipeline, fram
     request = frame[:20].drop(columns=["rating", "timestamp"], errors="ignore")
     for reference in (name, f"{name}@champion", f"{name}/1", run.run_id[:8], f"file-{pipeline}"):
         model = fitmill.load(reference, workspace=shared.root)
-        expected = run.model.answer(request, {})
+        expected = run.model.answer(request, {}).to_pandas()
         if "model" in expected:
             expected["model"] = f"{reference if reference.startswith('file') else name}/1"
-        pd.testing.assert_frame_equal(model.answer(request, {}), expected)
+        pd.testing.assert_frame_equal(model.answer(request, {}).to_pandas(), expected)
     assert "latest version is 1" in message(fitmill.load, f"{name}/7", shared.root)
     assert ran(shared.json("rerun", run.run_id)) == []
 

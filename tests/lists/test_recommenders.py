@@ -72,7 +72,7 @@ def test_one_users_list_is_the_same_alone_shorter_served_and_saved(model, tmp_pa
     for table in (
         pd.concat([model.recommend([user], 4) for user in users], ignore_index=True),
         saved.recommend(pl.Series([5, 150, 17]), 4),
-        saved.answer(pd.DataFrame({"user": users}), {"n": 4}),
+        saved.answer(pd.DataFrame({"user": users}), {"n": 4}).to_pandas(),
     ):
         pd.testing.assert_frame_equal(table, expected, rtol=1e-4)
     assert list(model.recommend([])) == list(lists) and saved.similar(3).equals(model.similar(3))
@@ -155,7 +155,7 @@ def test_histories_of_several_users_in_one_table(boosted):
         ["c", "popular"],
     ]
     assert table["item"][:3].tolist() == boosted.recommend_new([1, 3], 3)[0]["item"].tolist()
-    assert boosted.answer(history, {"n": 3}).equals(table)
+    assert boosted.answer(history, {"n": 3}).to_pandas().equals(table)
 
 
 def test_filters_that_cannot_be_met_say_why(boosted):
@@ -171,7 +171,7 @@ def test_filters_that_cannot_be_met_say_why(boosted):
 def test_a_request_with_what_nothing_reads_is_refused_by_name(model):
     assert "'item_id'" in message(model.answer, pd.DataFrame({"user": [1], "item_id": [2]}), {})
     assert "'category'" in message(model.answer, pd.DataFrame({"user": [1]}), {"category": "toys"})
-    similar = model.answer(pd.DataFrame({"item": [3, 4]}), {"n": 2})
+    similar = model.answer(pd.DataFrame({"item": [3, 4]}), {"n": 2}).to_pandas()
     assert similar["similar_to"].tolist() == ["3", "3", "4", "4"]
 
 

@@ -31,8 +31,8 @@ def score_every_way(model, frame, folder):
     frame.to_csv(path := folder / "applicants.csv", index=False, sep=";")
     table = model.score(frame := frame.reset_index(drop=True))
     from_file = score_table(model, read_raw_table(path, LoanFileSettings(), model.wanted), LoanFileSettings())
-    pd.testing.assert_frame_equal(from_file[0], table)
-    pd.testing.assert_frame_equal(model.answer(pd.DataFrame(frame.to_dict("records")), {}), table)
+    pd.testing.assert_frame_equal(from_file[0].to_pandas(), table)
+    pd.testing.assert_frame_equal(model.answer(pd.DataFrame(frame.to_dict("records")), {}).to_pandas(), table)
     return table
 
 

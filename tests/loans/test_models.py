@@ -49,7 +49,7 @@ def test_one_row_with_reversed_columns_equals_the_batch_and_a_missing_column_is_
     pd.testing.assert_frame_equal(score(model, NEW.iloc[7:8, ::-1]), score(model, NEW)[7:8])
     assert "annual_inc" in message(score, model, NEW.drop(columns="annual_inc"))
     absent = score_table(model, as_raw(NEW.drop(columns="dti")), LoanFileSettings(absent=["dti"]))[0]
-    pd.testing.assert_frame_equal(absent, score(model, NEW.assign(dti=np.nan)))
+    pd.testing.assert_frame_equal(absent.to_pandas(), score(model, NEW.assign(dti=np.nan)))
 
 
 def test_the_shortcuts_for_many_rows_leave_the_model_as_it_is(monkeypatch):
@@ -83,7 +83,9 @@ def test_after_issue_columns_change_nothing(model):
 
 def test_an_unseen_category_is_blank_and_counted(model):
     table, notes = score_table(model, as_raw(NEW[:5].assign(home_ownership="ANY")), LoanFileSettings())
-    assert table["probability"].equals(score(model, NEW[:5].assign(home_ownership=None))["probability"])
+    assert table.to_pandas()["probability"].equals(
+        score(model, NEW[:5].assign(home_ownership=None))["probability"]
+    )
     assert "home_ownership" in notes[0] and "ANY (5)" in notes[0]
 
 

@@ -216,7 +216,9 @@ def test_the_encoder_keeps_zero_from_blank_and_knows_only_training_levels(linear
     absent = 0 if linear else -9
     assert matrix[:, -2:].tolist() == [[1, absent], [absent, 1], [1, absent], [absent, absent]]
     assert matrix[0, :-2].tolist() == matrix[3, :-2].tolist() != matrix[1, :-2].tolist()
-    assert encoder.count_unseen(features) == {"home": {"any": 1}}
+    assert encoder.count_unseen(
+        {name: column.array for name, column in features.items()}, encoder.code_matrix(features), True
+    ) == {"home": {"any": 1}}
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_cutoff_adds_a_decision_that_approves_up_to_it(model):
     assert "decision" not in plain and pd.isna(decided["decision"][0]) and pd.isna(decided["points"][0])
     assert (decided["decision"] == "approve")[1:].equals((plain["probability"] <= cutoff)[1:])
     assert "a probability" in message(score, model, NEW, cutoff=620)
-    assert model.answer(NEW, {"cutoff": cutoff})[1:].equals(decided[1:])
+    assert model.answer(NEW, {"cutoff": cutoff}).to_pandas()[1:].equals(decided[1:])
     assert "'cut'" in message(model.answer, NEW, {"cut": 0.1})
 
 

@@ -15,29 +15,24 @@ CHUNK = 64
 
 @kernel
 def _add_outer_products(gathered: np.ndarray, count: int, size: int, sums: np.ndarray) -> None:
-    """Add `x x'` of each gathered row to the lower triangle of `sums`, in tiles of 8 by 16."""
+    """Add `x x'` of each gathered row to the lower triangle of `sums`, in tiles of 4 by 16.
+
+    A higher tile does not fit into AVX2's registers.
+    """
     width = gathered.shape[1]
-    for a in range(0, size, 8):
-        for b in range(0, a + 8, LANES):
+    for a in range(0, size, 4):
+        for b in range(0, a + 4, LANES):
             at = a * width + b
             s0, s1 = load(sums, at), load(sums, at + width)
             s2, s3 = load(sums, at + 2 * width), load(sums, at + 3 * width)
-            s4, s5 = load(sums, at + 4 * width), load(sums, at + 5 * width)
-            s6, s7 = load(sums, at + 6 * width), load(sums, at + 7 * width)
             for n in range(count):
                 x, tile = load(gathered, n * width + b), gathered[n, a:]
                 s0, s1 = s0 + splat(tile[0]) * x, s1 + splat(tile[1]) * x
                 s2, s3 = s2 + splat(tile[2]) * x, s3 + splat(tile[3]) * x
-                s4, s5 = s4 + splat(tile[4]) * x, s5 + splat(tile[5]) * x
-                s6, s7 = s6 + splat(tile[6]) * x, s7 + splat(tile[7]) * x
             store(sums, at, s0)
             store(sums, at + width, s1)
             store(sums, at + 2 * width, s2)
             store(sums, at + 3 * width, s3)
-            store(sums, at + 4 * width, s4)
-            store(sums, at + 5 * width, s5)
-            store(sums, at + 6 * width, s6)
-            store(sums, at + 7 * width, s7)
 
 
 @kernel

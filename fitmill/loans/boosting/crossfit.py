@@ -1,14 +1,18 @@
 """Margins of loans from boosters that did not train on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
+from threadpoolctl import threadpool_limits
 
+from fitmill.core.parallel import map_threads, thread_count
 from fitmill.core.split import draw_uniform
-from fitmill.loans.boosting.matrix import predict_outputs
+from fitmill.loans.boosting.matrix import LARGE_ROWS, predict_outputs
 from fitmill.loans.boosting.training import train_again
-from fitmill.loans.boosting.trial import Trial
+from fitmill.loans.boosting.trial import Trial, boosting
 from fitmill.loans.data.encoder import Encoder
 from fitmill.loans.data.loans import Loans, Rows
 
@@ -47,20 +51,51 @@ def predict_margins(
     return np.column_stack(columns)
 
 
-def cross_fit(
-    members: Sequence[Trial], loans: Loans, rows: Rows, encoder: Encoder
-) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of some of the loans' rows, and their out-of-fold margins with a column per member.
+class CrossFit(NamedTuple):
+    boosters: list[xgboost.Booster]
+    """The members, on all of the loans."""
+    positions: np.ndarray
+    """Of the rows that have been held out."""
+    margins: np.ndarray
+    """Theirs, with a column per member."""
 
-    The folds are random, so the margins stand for all periods alike, as the booster's own rows do.
+
+def cross_fit(
+    members: Sequence[Trial],
+    loans: Loans,
+    rows: Rows,
+    encoder: Encoder,
+    boosters: list[xgboost.Booster] | None,
+) -> CrossFit:
+    """The folds are random, so the margins stand for all periods alike, as the booster's own rows do.
+
+    `boosters` are the members, if they are trained already.
     """
     folds, row_folds = ((_draw(each) * FOLDS).astype(int) for each in (loans, loans.sample()))
-    positions, margins = [np.empty(0, int)], [np.empty((0, len(members)))]
-    for fold in range(min(FOLDS, int(np.ceil(_enough_share(loans) * FOLDS)))):
+
+    def hold_out(fold: int) -> tuple[np.ndarray, np.ndarray]:
         held, others = np.flatnonzero(row_folds == fold), rows.take(row_folds != fold)
-        if len(held) and len(np.unique(others.labels)) == 2:
-            train = loans.select(folds != fold).stood_for_by(others)
-            boosters = train_again(train, encoder, members)
-            positions.append(held)
-            margins.append(predict_margins(boosters, members, encoder, rows.take(held)))
-    return np.concatenate(positions), np.concatenate(margins)
+        if not len(held) or len(np.unique(others.labels)) < 2:
+            return np.empty(0, int), np.empty((0, len(members)))
+        trained = train_again(loans.select(folds != fold).stood_for_by(others), encoder, members)
+        return held, predict_margins(trained, members, encoder, rows.take(held))
+
+    count = min(FOLDS, int(np.ceil(_enough_share(loans) * FOLDS)))
+    fits: list[Callable[[], Any]] = [lambda: boosters or train_again(rows, encoder, members)]
+    fits += [partial(hold_out, fold) for fold in range(count)]
+    is_small = (
+        len(rows.labels) < LARGE_ROWS and not rows.population and members[0].parameters["device"] == "cpu"
+    )
+    whole, *held_out = _side_by_side(fits) if is_small else [fit() for fit in fits]
+    return CrossFit(whole, *map(np.concatenate, zip(*held_out, strict=True)))
+
+
+def _side_by_side(fits: Sequence[Callable[[], Any]]) -> list[Any]:
+    """On few rows, XGBoost's own threads spend much of their time waiting for each other."""
+
+    def run(fit: Callable[[], Any]) -> Any:
+        with threadpool_limits(max(1, thread_count() // len(fits)), "openmp"):
+            return fit()
+
+    with boosting():  # Around all threads, since the filter of warnings is the whole process's.
+        return map_threads(run, fits)

@@ -19,6 +19,10 @@ def batch_rows(encoder: Encoder) -> int:
     return max(1, BATCH_CELLS // len(encoder.owners(linear=True)))
 
 
+def take_rows(coded: pd.DataFrame, rows: slice) -> pd.DataFrame:
+    return coded if rows == slice(0, len(coded)) else coded.iloc[rows]
+
+
 def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) -> xgboost.DMatrix:
     """Rows that train by histograms come binned, at half the size. Predicting from bins is slow."""
     coded, labels, parameters = rows.coded, rows.labels, trial.parameters
@@ -63,10 +67,12 @@ def predict_outputs(
     """The booster's own outputs, a batch at a time."""
 
     def predict(rows: slice) -> np.ndarray:
+        some = take_rows(coded, rows)
         if linear:
-            dense = encoder.expand(coded.iloc[rows], linear=True)
+            dense = encoder.expand(some, linear=True)
             return booster.predict(xgboost.DMatrix(dense), output_margin=margins)
-        matrix = encoder.for_trees(coded.iloc[rows])
+        matrix = encoder.for_trees(some)
         return np.array(booster.inplace_predict(matrix, predict_type="margin" if margins else "value"))
 
-    return np.concatenate([predict(rows) for rows in batches(len(coded), batch_rows(encoder))], dtype=float)
+    size = batch_rows(encoder) if linear else 1 + BATCH_CELLS // len(encoder.slots)
+    return np.concatenate([predict(rows) for rows in batches(len(coded), size)], dtype=float)

@@ -10,7 +10,7 @@ import xgboost
 
 from fitmill.core.parallel import batches
 from fitmill.core.text import normalize_name
-from fitmill.loans.boosting.matrix import batch_rows
+from fitmill.loans.boosting.matrix import batch_rows, take_rows
 from fitmill.loans.data.loans import Rows
 from fitmill.loans.data.schema import Feature
 from fitmill.loans.data.wording import Wording, Words
@@ -37,7 +37,7 @@ def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]
         _LOOK_UPS[model] = _tabulate(model, coded.iloc[:CHECKED_ROWS], positions, summing)
     look_up = _LOOK_UPS[model] if len(coded) >= TABLES_FROM_ROWS else None
     for rows in batches(len(coded), batch_rows(card.encoder) // max(1, len(card.target.classes))):
-        matrix = card.encoder.expand(coded.iloc[rows], linear=card.linear)
+        matrix = card.encoder.expand(take_rows(coded, rows), linear=card.linear)
         yield look_up(matrix) if look_up else _ask_xgboost(model, matrix) @ summing
 
 

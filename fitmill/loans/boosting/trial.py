@@ -22,6 +22,8 @@ from fitmill.loans.boosting.parameters import (
     SMOOTH_ROUNDS,
     TASKS,
     TREE_DEFAULTS,
+    WIDE_BINS,
+    WIDE_NUMBERS,
     Task,
     grid_axes,
 )
@@ -121,6 +123,8 @@ def plan_trials(
         linear = given.get("booster") == "gblinear"
         parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
         parameters |= given if blends else (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
+        if blends and np.count_nonzero(~encoder.is_category) > WIDE_NUMBERS:
+            parameters["max_bin"] = WIDE_BINS
         device = choose_device(settings.device, parameters, gpu)
         parameters["device"] = device.name
         if target.is_status and not linear and not loans.leaky:

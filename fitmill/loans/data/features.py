@@ -1,10 +1,14 @@
 """From a raw table to features. Training and scoring both come through here."""
 
+import contextlib
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.numbers import BLANK_WORDS
@@ -15,13 +19,16 @@ from fitmill.loans.data.schema import Feature, Schema
 
 Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
 """A column's values, and which of its cells could not be read."""
+Columns = dict[str, Any]
+"""An array or a `Categorical` for each feature. For one loan, a DataFrame costs more than all the rest."""
+REMEMBERED_CELLS = 20_000
 THREADED_FROM_ROWS = 20_000
 """On fewer, the work is mostly Python's, and threads only wait for each other."""
 _MONTHS_IN = {"m": 1, "y": 12, "a": 12, "w": 12 / 52, "d": 12 / 365}
 """By a unit's first letter."""
 BLANK_LEVELS = BLANK_WORDS - {"none", "na"}
 _INFINITE = r"[+-]?(inf|infinity|∞)|#div/0!"
-_NO_LEVELS = pd.Index([], dtype="str")
+_NO_LEVELS = pd.CategoricalDtype(pd.Index([], dtype="str"))
 
 
 def read_months(raw: RawTable, name: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +88,7 @@ def read_grade(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def blank_feature(feature: Feature, rows: int) -> np.ndarray | pd.Categorical:
     if feature.has_levels:
-        return pd.Categorical.from_codes(np.full(rows, -1, np.int8), _NO_LEVELS)
+        return pd.Categorical.from_codes(np.full(rows, -1, np.int8), dtype=_NO_LEVELS, validate=False)
     return np.broadcast_to(np.float32("nan"), rows)
 
 
@@ -144,40 +151,77 @@ def require_columns(raw: RawTable, features: Sequence[Feature], absent: Sequence
 def build_features(
     raw: RawTable, schema: Schema, issued: np.ndarray
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """`read_features` of the whole schema, as a table."""
+    columns, unreadable = read_features(raw, schema.features, schema.codes, issued)
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(raw)), copy=False), unreadable
+
+
+def read_features(
+    raw: RawTable, features: Sequence[Feature], codes: Sequence[str], issued: np.ndarray
+) -> tuple[Columns, dict[str, np.ndarray]]:
     """float32 and categorical columns, blank where the file lacks one; and the unreadable cells by column."""
 
     def read(feature: Feature) -> Parsed:
         name = raw.find(feature.columns)
         if name is None:
             return blank_feature(feature, len(raw)), np.zeros(0, bool)
-        if feature.kind == "category":
-            return read_category(raw, name), np.zeros(0, bool)
+        values, unreadable = read_column(raw, name, feature.kind, tuple(codes))
         if feature.kind == "history":
-            opened, unreadable = read_months(raw, name)
-            age = issued - opened
+            age = issued - values
             return np.where(age < -120, age + 1200, age), unreadable  # `Jan-25` on a loan of 2011 is 1925.
-        if feature.kind in ("duration", "years"):
-            return read_duration(raw, name, 12 if feature.kind == "years" else 1)
-        if feature.kind == "grade":
-            return read_grade(raw, name)
-        if feature.kind == "code":
-            return read_codes(raw, name, schema.codes), np.zeros(0, bool)
-        values, unreadable = read_number(raw, name)
-        if not schema.codes:
-            return values, unreadable
-        is_plain = read_codes(raw, name, schema.codes).isna()
-        return np.where(is_plain, values, np.float32("nan")), unreadable & is_plain
+        return values, unreadable
 
-    plain = [feature for feature in schema.features if feature.kind != "ratio"]
+    plain = [feature for feature in features if feature.kind != "ratio"]
     columns, unreadable = {}, {}
     parsed = map_threads(read, plain) if len(raw) > THREADED_FROM_ROWS else map(read, plain)
     for feature, (values, faults) in zip(plain, parsed, strict=True):
         columns[feature.name] = values
         if faults.any():
             unreadable[raw.find(feature.columns) or feature.name] = faults
-    for feature in schema.features:
+    for feature in features:
         if feature.kind == "ratio":
             above, below = (np.asarray(columns[name]) for name in feature.columns)
             columns[feature.name] = above / np.where(below > 1e-6, below, np.float32("nan"))
-    ordered = {feature.name: columns[feature.name] for feature in schema.features}
-    return pd.DataFrame(ordered, index=pd.RangeIndex(len(raw)), copy=False), unreadable
+    return {feature.name: columns[feature.name] for feature in features}, unreadable
+
+
+def read_column(raw: RawTable, name: str, kind: str, codes: tuple[str, ...] = ()) -> Parsed:
+    """Do not change what it gives. A server reads the same cells over and over, so it remembers them."""
+    if len(raw) != 1:
+        return _parse_column(raw, name, kind, codes)
+    cell = raw.table[name][0]
+    with contextlib.suppress(InputError):  # The message is to name the cell's own place.
+        return _parse_cell(cell.type, cell.as_py(), kind, codes, raw.decimal_mark(name), raw.day_first)
+    return _parse_column(raw, name, kind, codes)
+
+
+@lru_cache(REMEMBERED_CELLS)
+def _parse_cell(
+    cell_type: pa.DataType,
+    cell: object,
+    kind: str,
+    codes: tuple[str, ...],
+    decimal: str | None,
+    day_first: bool | None,
+) -> Parsed:
+    table = pa.table({"cell": pa.array([cell], getattr(cell_type, "value_type", cell_type))})
+    raw = RawTable(table, np.zeros(1, int), "", decimal=decimal, day_first=day_first)
+    return _parse_column(raw, "cell", kind, codes)
+
+
+def _parse_column(raw: RawTable, name: str, kind: str, codes: Sequence[str]) -> Parsed:
+    if kind == "category":
+        return read_category(raw, name), np.zeros(0, bool)
+    if kind == "history":
+        return read_months(raw, name)
+    if kind in ("duration", "years"):
+        return read_duration(raw, name, 12 if kind == "years" else 1)
+    if kind == "grade":
+        return read_grade(raw, name)
+    if kind == "code":
+        return read_codes(raw, name, codes), np.zeros(0, bool)
+    values, unreadable = read_number(raw, name)
+    if not codes:
+        return values, unreadable
+    is_plain = read_codes(raw, name, codes).isna()
+    return np.where(is_plain, values, np.float32("nan")), unreadable & is_plain

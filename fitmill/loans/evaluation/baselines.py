@@ -21,6 +21,7 @@ from fitmill.loans.evaluation.metrics import relative
 
 MOST_ROWS = 100_000
 FOREST_ROWS = 40_000
+DENSE_COLUMNS = 1000
 _CLASSIFYING = ("binary", "multiclass")
 
 
@@ -50,10 +51,14 @@ def predict_baselines(
         for name in names
     }
 
-    def design(by_grade: bool, side: int, rows: slice | np.ndarray) -> np.ndarray:
-        if by_grade:
+    def design(name: str, side: int, rows: slice | np.ndarray) -> Any:
+        if name == "sub_grade":
             return np.nan_to_num(grades[side][rows], nan=usual_grade)[:, None] / 10
-        return encoder.expand((train, test)[side].coded.iloc[rows], linear=True)
+        matrix = encoder.for_linear((train, test)[side].coded.iloc[rows])
+        is_mostly_empty = matrix.shape[1] > max(DENSE_COLUMNS, 4 * len(encoder.slots))
+        return (
+            matrix if is_mostly_empty and get_tags(estimators[name]).input_tags.sparse else matrix.toarray()
+        )
 
     def fit(name: str) -> None:
         sample: np.ndarray = np.arange(0, len(train.labels), strides[name])
@@ -66,17 +71,14 @@ def predict_baselines(
                 sample = np.random.default_rng(seed).choice(sample, len(sample), p=weights / weights.sum())
         labels = train.labels[sample].astype(int) if target.task in _CLASSIFYING else train.labels[sample]
         try:
-            estimators[name].fit(design(name == "sub_grade", 0, sample), labels, **weighted)
+            estimators[name].fit(design(name, 0, sample), labels, **weighted)
         except (ValueError, TypeError) as error:
             raise InputError(f"The baseline {name} cannot be fitted on these loans: {error}") from error
         if name == "forest":  # The batches of predictions share the cores among themselves.
             estimators[name].set_params(n_jobs=1)
 
     def predict(rows: slice) -> list[np.ndarray]:
-        designs = {
-            by_grade: design(by_grade, 1, rows) for by_grade in {name == "sub_grade" for name in names}
-        }
-        return [_predict(estimators[name], designs[name == "sub_grade"], target) for name in names]
+        return [_predict(estimators[name], design(name, 1, rows), target) for name in names]
 
     with warnings.catch_warnings(action="ignore"), serial_blas():
         map_threads(fit, names)
@@ -138,9 +140,9 @@ def _built_in(name: str, task: Task, seed: int) -> Any:
     return linear_model.PoissonRegressor(alpha=1e-3) if task == "count" else linear_model.Ridge()
 
 
-def _predict(estimator: Any, matrix: np.ndarray, target: Target) -> np.ndarray:
+def _predict(estimator: Any, matrix: Any, target: Target) -> np.ndarray:
     if target.task not in _CLASSIFYING:
         return np.asarray(estimator.predict(matrix))
-    probabilities = np.zeros((len(matrix), max(2, len(target.classes))))
+    probabilities = np.zeros((matrix.shape[0], max(2, len(target.classes))))
     probabilities[:, estimator.classes_] = estimator.predict_proba(matrix)
     return probabilities[:, 1] if target.task == "binary" else probabilities

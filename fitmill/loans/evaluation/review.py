@@ -54,7 +54,10 @@ def review(
         "stability": _measure_stability(judged),
     }
     if task == "binary":
-        bands = measure_groups("band", find_bands(card.band_tops, predictions), predictions, metadata, task)
+        named = pd.Categorical.from_codes(
+            find_bands(card.band_tops, predictions), list(card.band_tops), ordered=True
+        )
+        bands = measure_groups("band", named, predictions, metadata, task)
         tables["bands"] = bands.drop(columns=["auc", "auc_low", "auc_high"])
         groups = read_groups(judged.loans, partitions, protected)
         tables["fairness"] = measure_fairness(groups, predictions, metadata, judged.cutoff)
