@@ -1,6 +1,7 @@
 """`fit` and `recommend` from Python, beside the fastest library for each."""
 
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,17 @@ import pandas as pd
 
 from benchmarks import peers
 from benchmarks.inputs import split_ratings
+from benchmarks.lists import score
 from benchmarks.timing import clock, heading, row, seconds
+from fitmill import events
 from fitmill.ratings import fit
 from fitmill.ratings.model import RatingsModel
 
+Side = Callable[[int], Any]
+"""From a count of iterations to a fitted model."""
+MARGIN = 0.002
+PEERS_TRIES = (4, 10, 20)
+COUNTS = (*range(1, 11), 12, 14, 17, 20, 30, 40)
 PENALTIES = {
     "MovieLens 1M": 0.05,
     "2M sparse": 0.1,
@@ -34,40 +42,57 @@ def _error(model: RatingsModel, train: pd.DataFrame, test: pd.DataFrame) -> floa
     return _rmse(model.predict(test["user"], test["item"]), train, test)
 
 
-def _race(data: str, peer: str, peer_fit: peers.Fit, peer_repeats: int, **options: Any) -> None:
-    """The time of the fewest iterations that reach the peer's test RMSE, from the DataFrame on."""
+def _race(algorithm: str, data: str, peer: str, sides: Sequence[Side], loss: Callable[[Any], float]) -> None:
+    """The peer's side and fitmill's each get their fewest iterations to within `MARGIN` of the peer's best."""
+    losses = [cache(lambda iterations, side=side: loss(side(iterations))) for side in sides]
+    goal = min(map(losses[0], PEERS_TRIES)) + MARGIN
+    cells, times = [], []
+    for side, measure in zip(sides, losses, strict=True):
+        fewest = next((count for count in COUNTS if measure(count) <= goal), None)
+        times.append(clock(partial(side, fewest or COUNTS[-1]), 3)[0] if fewest else np.nan)
+        cells.append(f"{seconds(times[-1])}, {fewest}" if fewest else "not reached")
+    ratio = "" if np.isnan(times).any() else f"{times[0] / times[1]:.1f}x"
+    row(algorithm, data, f"{abs(goal):.4f}", f"{peer}: {cells[0]}", cells[1], ratio)
+
+
+def _race_ratings(data: str, peer: Callable[..., peers.Predict], name: str, **options: Any) -> None:
     train, test = split_ratings(data)
-    peer_seconds, predict = clock(peer_fit, peer_repeats)
-    goal = _rmse(predict(test), train, test)
-    for iterations in (*range(1, 16), 20, 25, 30, 40):
-        if (error := _error(fit(train, iterations=iterations, **options), train, test)) <= goal:
-            break
-    own_seconds, _ = clock(partial(fit, train, iterations=iterations, **options))
-    ratio = f"{peer_seconds / own_seconds:.1f}x" if error <= goal else "not reached"
-    row(
-        f"`{options['algorithm']}`",
-        data,
-        f"{peer}: {seconds(peer_seconds)}, {goal:.4f}",
-        f"{seconds(own_seconds)}, {error:.4f}",
-        iterations,
-        ratio,
+
+    def own(iterations: int) -> peers.Predict:
+        model = fit(train, iterations=iterations, **options)
+        return lambda rows: model.predict(rows["user"], rows["item"])
+
+    sides = partial(peer, train), own
+    _race(f"`{options['algorithm']}`", data, name, sides, lambda predict: _rmse(predict(test), train, test))
+
+
+def _race_implicit(data: str) -> None:
+    """Rank 64, a penalty of 30, and a weight of 5 on every pair."""
+    train, test = (part[["user", "item"]] for part in split_ratings(data, 0.2))
+    test = test[test["user"].isin(train["user"])]
+    given = {"algorithm": "als", "factors": 64, "regularization": 30, "confidence": 4}
+    sides = (
+        lambda iterations: peers.implicit_lists(train, 64, iterations, 30, 5.0),
+        lambda iterations: events.fit(train, iterations=iterations, **given).recommend,
     )
+    _race("Implicit ALS", data, "implicit", sides, lambda recommend: -score(recommend(), test, 10)[1])
 
 
 def time_fits() -> None:
-    heading("Time to the peer's test RMSE", "Algorithm", "Data", "Peer", "fitmill", "Iterations", "Ratio")
+    heading("Time, and iterations, to a score", "Algorithm", "Data", "Score", "Peer", "fitmill", "Ratio")
     for data, penalty in PENALTIES.items():
-        peer = peers.libmf(split_ratings(data)[0], penalty)
-        _race(data, "LIBMF", peer, 5, algorithm="sgd", factors=64, regularization=penalty)
+        libmf = partial(peers.libmf, penalty=penalty)
+        _race_ratings(data, libmf, "LIBMF", algorithm="sgd", factors=64, regularization=penalty)
     for data in ("MovieLens 1M", "2M sparse", "10M generated", "Book-Crossing"):
-        _race(data, "cmfrec", peers.cmfrec(split_ratings(data)[0]), 3, algorithm="als")
-    _race("MovieLens 100K", "myFM", peers.myfm(split_ratings("MovieLens 100K")[0]), 1, algorithm="bayes")
+        _race_ratings(data, peers.cmfrec, "cmfrec", algorithm="als")
+    for data in ("MovieLens 100K", "MovieLens 1M"):
+        _race_implicit(data)
 
 
 def time_lists() -> None:
     heading("Top 10 for 70,000 users of 10,700 items, rank 64", "implicit", "fitmill", "Ratio")
     train, _ = split_ratings("10M generated")
-    peer_seconds, _ = clock(peers.implicit_lists(train, 64, iterations=2), 3)
+    peer_seconds, _ = clock(peers.implicit_lists(train, 64, 2, 10, train["rating"] / 2), 3)
     own_seconds, _ = clock(fit(train, algorithm="sgd", factors=64, iterations=2).recommend, 3)
     row(seconds(peer_seconds), seconds(own_seconds), f"{peer_seconds / own_seconds:.1f}x")
 
@@ -85,12 +110,11 @@ def compare_accuracy() -> None:
         "fitmill",
     )
     train, test = split_ratings("MovieLens 100K", 0.2)
-    theirs = peers.implicit_lists(train, 32)()
+    theirs = peers.implicit_lists(train, 32, 15, 10, train["rating"] / 2)()
     counts = train["item"].value_counts()
-    popular = [counts.drop(seen).index[:10] for _, seen in train.groupby("user")["item"]]
-    tables = [
-        pd.DataFrame({"user": np.arange(len(lists)).repeat(10), "item": np.ravel(lists)})
-        for lists in (popular, theirs)
+    popular = [
+        (user, item) for user, seen in train.groupby("user")["item"] for item in counts.drop(seen).index[:10]
     ]
+    tables = [pd.DataFrame(popular, columns=["user", "item"]), theirs[["user", "item"]]]
     tables.append(fit(train).recommend()[["user", "item"]].astype(int))
     row(*(f"{len(table.merge(test[test['rating'] >= 4])):,}" for table in tables))

@@ -37,10 +37,7 @@ def real(name: str) -> Path:
 
 @cache
 def split_ratings(name: str, test_share: float = 0.1) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Training and test rows in random order.
-
-    Ids are dense integers, which the peers need and get for free.
-    """
+    """Training and test rows in random order. Ids are scattered integers, as a database's are."""
     if name in REAL:
         settings = DataSettings(missing=REAL[name][1])
         ratings = clean(
@@ -55,7 +52,10 @@ def split_ratings(name: str, test_share: float = 0.1) -> tuple[pd.DataFrame, pd.
             .drop(columns="timestamp")
             .astype({"rating": np.float32})
         )
-        frame[["user", "item"]] -= 1
+    for side in ("user", "item"):
+        frame[side] = np.random.default_rng(0).choice(10**9, frame[side].max() + 1, replace=False)[
+            frame[side]
+        ]
     frame = frame.sample(frac=1, random_state=2027, ignore_index=True)
     cut = int(len(frame) * test_share)
     return frame[cut:].reset_index(drop=True), frame[:cut]

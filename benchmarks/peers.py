@@ -1,10 +1,11 @@
-"""Other libraries' fits. Each function prepares its input and returns the work to time."""
+"""Other libraries' fits. Each starts from a DataFrame, as fitmill's does."""
 
 import contextlib
 import io
 import threading
 import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,65 +18,67 @@ Predict = Callable[[pd.DataFrame], np.ndarray]
 Fit = Callable[[], Predict]
 
 
-def _with_fallback(train: pd.DataFrame, predict: Predict) -> Predict:
-    """The training mean for a pair with an unknown id."""
+class Indexed(NamedTuple):
+    """The dense indices that the peers need."""
 
-    def answer(test: pd.DataFrame) -> np.ndarray:
-        known, predictions = (
-            (test["user"].isin(train["user"]) & test["item"].isin(train["item"])).to_numpy(),
-            np.full(len(test), train["rating"].mean()),
-        )
-        predictions[known] = predict(test[known])
-        return predictions
+    users: np.ndarray
+    user_ids: pd.Index
+    items: np.ndarray
+    item_ids: pd.Index
 
-    return answer
+    @classmethod
+    def of(cls, train: pd.DataFrame) -> Indexed:
+        return cls(*pd.factorize(train["user"]), *pd.factorize(train["item"]))
+
+    def predicting(
+        self, train: pd.DataFrame, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> Predict:
+        """The training mean for a pair with an unknown id."""
+
+        def answer(test: pd.DataFrame) -> np.ndarray:
+            users, items = self.user_ids.get_indexer(test["user"]), self.item_ids.get_indexer(test["item"])
+            known, predictions = (users >= 0) & (items >= 0), np.full(len(test), train["rating"].mean())
+            predictions[known] = predict(users[known], items[known])
+            return predictions
+
+        return answer
 
 
-def libmf(train: pd.DataFrame, penalty: float) -> Fit:
+def libmf(train: pd.DataFrame, iterations: int, penalty: float) -> Predict:
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         from libmf import mf
-    rows = train.to_numpy(np.float32).copy(order="C")
-
-    def fit() -> Predict:
-        penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": penalty, "lambda_q2": penalty}
-        model = mf.MF(k=64, nr_iters=10, nr_threads=thread_count(), quiet=True, **penalties)
-        # About once in fifty fits, LIBMF's threads deadlock as they end. The median passes over the retry.
-        worker = threading.Thread(target=model.fit, args=(rows,), daemon=True)
-        worker.start()
-        worker.join(5 + len(rows) / 1e6)
-        if worker.is_alive():
-            return fit()
-        return _with_fallback(
-            train,
-            lambda test: np.einsum(
-                "nk,nk->n", model.p_factors()[test["user"]], model.q_factors()[test["item"]]
-            ),
-        )
-
-    return fit
+    index, rows = Indexed.of(train), np.empty((len(train), 3), np.float32)
+    rows[:, 0], rows[:, 1], rows[:, 2] = index.users, index.items, train["rating"]
+    penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": penalty, "lambda_q2": penalty}
+    model = mf.MF(k=64, nr_iters=iterations, nr_threads=thread_count(), quiet=True, **penalties)
+    # About once in fifty fits, LIBMF's threads deadlock as they end. The median passes over the retry.
+    worker = threading.Thread(target=model.fit, args=(rows,), daemon=True)
+    worker.start()
+    worker.join(5 + iterations * len(rows) / 1e7)
+    if worker.is_alive():
+        return libmf(train, iterations, penalty)
+    return index.predicting(
+        train, lambda users, items: np.einsum("nk,nk->n", model.p_factors()[users], model.q_factors()[items])
+    )
 
 
-def cmfrec(train: pd.DataFrame) -> Fit:
-    """Its authors' settings for MovieLens: rank 50, 15 sweeps, a penalty of 0.05 scaled by the counts."""
+def cmfrec(train: pd.DataFrame, iterations: int) -> Predict:
+    """Its authors' settings for MovieLens: rank 50, and a penalty of 0.05 scaled by the counts."""
     from cmfrec import CMF
 
-    matrix = sparse.coo_matrix((train["rating"], (train["user"], train["item"])), dtype=np.float32)
-
-    def fit() -> Predict:
-        options = {
-            "use_cg": True,
-            "finalize_chol": False,
-            "use_float": True,
-            "precompute_for_predictions": False,
-        }
-        model = CMF(
-            k=50, niter=15, lambda_=0.05, scale_lam=True, nthreads=thread_count(), verbose=False, **options
-        ).fit(matrix)
-        return _with_fallback(
-            train, lambda test: model.predict(test["user"].to_numpy(), test["item"].to_numpy())
-        )
-
-    return fit
+    index = Indexed.of(train)
+    matrix = sparse.coo_matrix((train["rating"], (index.users, index.items)), dtype=np.float32)
+    options = {"use_cg": True, "finalize_chol": False, "use_float": True, "precompute_for_predictions": False}
+    model = CMF(
+        k=50,
+        niter=iterations,
+        lambda_=0.05,
+        scale_lam=True,
+        nthreads=thread_count(),
+        verbose=False,
+        **options,
+    )
+    return index.predicting(train, model.fit(matrix).predict)
 
 
 def myfm(train: pd.DataFrame) -> Fit:
@@ -108,14 +111,26 @@ def implicit_vectors(
     return model.user_factors, model.item_factors
 
 
-def implicit_lists(train: pd.DataFrame, factors: int, iterations: int = 15) -> Callable[[], np.ndarray]:
+def implicit_lists(
+    train: pd.DataFrame, factors: int, iterations: int, penalty: float, confidence: pd.Series | float
+) -> Callable[[], pd.DataFrame]:
     """Fits implicit's ALS, and returns the work of listing ten unseen items for every user."""
     from implicit.als import AlternatingLeastSquares
 
-    matrix = sparse.csr_matrix((train["rating"] / 2, (train["user"], train["item"])), dtype=np.float32)
+    index = Indexed.of(train)
+    weights = np.broadcast_to(confidence, len(train))
+    matrix = sparse.csr_matrix((weights, (index.users, index.items)), dtype=np.float32)
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(
-            factors, regularization=10, iterations=iterations, use_gpu=False, random_state=0
+            factors, regularization=penalty, iterations=iterations, use_gpu=False, random_state=0
         )
         model.fit(matrix, show_progress=False)
-    return lambda: model.recommend(np.arange(matrix.shape[0]), matrix, N=10)[0]
+
+    def recommend() -> pd.DataFrame:
+        lists = model.recommend(np.arange(matrix.shape[0]), matrix, N=10)[0]
+        ranks = np.tile(np.arange(10) + 1, len(lists))
+        return pd.DataFrame(
+            {"user": index.user_ids.repeat(10), "rank": ranks, "item": index.item_ids[lists.ravel()]}
+        )
+
+    return recommend

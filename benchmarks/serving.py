@@ -71,7 +71,14 @@ def _as_bodies(form: str, rows: Sequence[object]) -> Iterator[bytes]:
 def time_one_loan() -> None:
     import mlflow.xgboost
 
-    heading("One loan: requests a second", "Clients", "MLflow, a bare booster", "`fitmill serve`", "Ratio")
+    heading(
+        "One loan: requests a second",
+        "MLflow's request",
+        "Clients",
+        "MLflow, a bare booster",
+        "`fitmill serve`",
+        "Ratio",
+    )
     data = real("loans/LoanStats3a.csv.zip")
     loans = pd.read_csv(data, skiprows=1, low_memory=False).dropna(subset="loan_status")
     loans = loans.dropna(axis=1, how="all").sample(REQUESTS * TURNS * 3, random_state=0)
@@ -82,16 +89,21 @@ def time_one_loan() -> None:
             prepare_applicants(model, read_frame(loans, settings, ()), settings).coded
         )
         mlflow.xgboost.save_model(model.booster, folder / "bare", pip_requirements=["xgboost"])
-        theirs, ours = _as_bodies("inputs", matrix.tolist()), _as_bodies("dataframe_records", records(loans))
+        coded = pd.DataFrame(matrix).add_prefix("f")
+        ours = _as_bodies("dataframe_records", records(loans))
+        theirs = {
+            "dataframe_records": _as_bodies("dataframe_records", coded.to_dict("records")),
+            "inputs": _as_bodies("inputs", matrix.tolist()),
+        }
         with (
             served(["mlflow", "models", "serve", "-m", "bare", "--env-manager", "local"], folder) as peer,
             served([*FITMILL, "serve"], folder) as own,
         ):
-            for clients in (1, 4):
-                sides = ((peer, theirs), (own, ours))
+            for form, clients in (("dataframe_records", 1), ("dataframe_records", 4), ("inputs", 1)):
+                sides = ((peer, theirs[form]), (own, ours))
                 rates = [[_requests_a_second(*side, clients) for side in sides] for _ in range(TURNS)]
                 bare, whole = pd.DataFrame(rates).median()
-                row(clients, f"{bare:.0f}", f"{whole:.0f}", f"{whole / bare:.1f}x")
+                row(f"`{form}`", clients, f"{bare:.0f}", f"{whole:.0f}", f"{whole / bare:.1f}x")
 
 
 def time_one_list() -> None:

@@ -100,13 +100,7 @@ def add_up(*, cleaned: Step[Cleaned], windows: Step[EventWindows]) -> Fold:
 
 
 def plan_here(cleaned: Step[Cleaned], windows: Step[EventWindows], settings: EventsSettings) -> Plan:
-    return selecting.plan_trials(
-        settings.model,
-        windows.result.rules,
-        cleaned.result.audit.kept,
-        cleaned.result.sizes["items"],
-        settings.seed,
-    )
+    return selecting.plan_trials(settings.model, windows.result.rules, cleaned.result.log, settings.seed)
 
 
 @step("train")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from fitmill.core.environment import quiet_variables
-from harness import Shell
+from harness import QuickShell, Shell
 
 os.environ.update(quiet_variables())
 # Tests run side by side, where the libraries' threads only wait for each other. fitmill keeps its own.
@@ -41,7 +41,7 @@ def fresh(tmp_path):
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """A workspace whose server many tests share. Each of them uses a model name of its own."""
-    with Shell(tmp_path_factory.mktemp("shared")) as shell:
+    with QuickShell(tmp_path_factory.mktemp("shared")) as shell:
         yield shell
 
 

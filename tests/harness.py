@@ -221,11 +221,9 @@ def read_ratings(path, **options):
 
 def check(folder, pipeline, *arguments):
     """What `check --json` prints in this process, or else its refusal."""
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.chdir(folder), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = cli.run([pipeline, "check", *map(str, arguments), "--json"])
-    assert status in (0, 2), err.getvalue()
-    return err.getvalue() if status else json.loads(out.getvalue())
+    done = _call(folder, [pipeline, "check", *arguments, "--json"])
+    assert done.returncode in (0, 2), done.stderr
+    return done.stderr if done.returncode else json.loads(done.stdout)
 
 
 def as_raw(frame):
@@ -371,12 +369,29 @@ def listener():
             server.shutdown()
 
 
+def _call(root, arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.chdir(root), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = cli.run(list(map(str, arguments)))
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+
 def command(shell, *arguments, status=0):
-    """The output of a command in this process, which saves its imports."""
-    out = io.StringIO()
-    with contextlib.chdir(shell.root), contextlib.redirect_stdout(out), contextlib.redirect_stderr(out):
-        assert cli.run(list(map(str, arguments))) == status, out.getvalue()
-    return out.getvalue()
+    """All that a command prints, in this process."""
+    done = _call(shell.root, arguments)
+    assert done.returncode == status, done.stderr
+    return done.stderr + done.stdout
+
+
+class QuickShell(Shell):
+    """Runs commands in this process, which saves seconds of imports, unless they need other variables."""
+
+    def run(self, *arguments, status=0, env=None):
+        if env:
+            return super().run(*arguments, status=status, env=env)
+        done = _call(self.root, arguments)
+        assert done.returncode == status, done.stderr
+        return done
 
 
 def find_in_records(root, text):

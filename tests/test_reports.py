@@ -5,7 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from fitmill.reports import progress
 from fitmill.reports.charts import WIDTH, draw_all_curves, draw_map
+from harness import wait_for
 
 
 def texts(svg):
@@ -37,3 +39,11 @@ def test_the_map_names_only_as_many_points_as_have_room():
         for width in (8.4, WIDTH)
     )
     assert wide[0] == narrow[0] == "Film number 0" and 8 <= len(narrow) < len(wide) <= 30
+
+
+def test_a_step_that_lasts_says_that_it_has_begun(capsys, monkeypatch):
+    with progress.step_bar("quick"):
+        pass
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
+    with progress.step_bar("slow"):
+        assert wait_for(lambda: capsys.readouterr().err) == "  slow: begun\n"

@@ -25,9 +25,14 @@ _NO_MLFLOW_CHATTER = {
 
 def quiet_variables() -> dict[str, str]:
     """Those of them that the user has not set otherwise."""
-    return {
-        name: value for name, value in (NO_TELEMETRY | _NO_MLFLOW_CHATTER).items() if name not in os.environ
-    }
+    variables = NO_TELEMETRY | _NO_MLFLOW_CHATTER
+    return {name: value for name, value in variables.items() if name not in os.environ} | brief_spinning()
+
+
+def brief_spinning() -> dict[str, str]:
+    """OpenMP reads it as XGBoost is imported. By default a waiting thread spins for milliseconds, which on a
+    busy machine keeps the one that it waits for off the processor."""
+    return {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ) else {"GOMP_SPINCOUNT": "1000"}
 
 
 @contextmanager

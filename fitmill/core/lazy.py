@@ -6,6 +6,8 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from fitmill.core.environment import brief_spinning, temporary_variables
+
 
 class Lazy(NamedTuple):
     """An import path."""
@@ -22,6 +24,7 @@ def lazy_exports(package: str, **modules: str) -> tuple[Callable[[str], Any], Ca
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{modules[name]}"), name)
+        with temporary_variables(brief_spinning()):
+            return getattr(import_module(f"{package}.{modules[name]}"), name)
 
     return find, lambda: [*vars(sys.modules[package]), *modules]

@@ -52,7 +52,8 @@ def parse_numbers(column: pa.ChunkedArray, decimal: str | None) -> tuple[np.ndar
     is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
     if not pa.types.is_temporal(column.type) and not (is_text and decimal == ","):
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            column[:200].cast(pa.float64(), safe=False)  # A failing cast is slow, so fail on a few cells.
+            if len(column) > 200:  # A failing cast is slow, so fail on a few cells.
+                column[:200].cast(pa.float64(), safe=False)
             values = np.empty(len(column))
             for rows in batches(len(column), 2**20):  # Cast whole, it would be in memory twice.
                 values[rows] = column[rows].cast(pa.float64(), safe=False).to_numpy()

@@ -74,7 +74,7 @@ def fit(
             catalogue = catalogue.updated(items, log.item_ids)
         untested = ListSplit.parse(dict(parsed.split) | {"test_share": 0})
         split = split_log(log, untested, parsed.seed, repeats=parsed.model.repeats)
-        selection, recipe = settle(log, split, parsed.model, parsed.seed)
+        selection, recipe = settle(log, split, parsed.model, parsed.seed, always_scores=False)
     cleaned.audit.notes += map(_SPELLING.respell, [*split.notes, *selection.leaderboard.notes])
     provenance = Provenance(recipe.winner.name, selection.leaderboard, cleaned.audit)
     model = EventsModel.of(recipe.fit(log), log, cleaned.columns, parsed.data.weights, catalogue)

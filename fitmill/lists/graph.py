@@ -19,7 +19,7 @@ COMPARED_ITEMS = 300
 """And through at most so many of a user's latest items."""
 RANK = 256
 VECTOR_ITEMS = 50_000
-VECTOR_PAIRS = 2_000_000
+VECTOR_PAIRS, VECTOR_USERS = 2_000_000, 100_000
 """A larger log's singular vectors are those of a sample of its users."""
 
 
@@ -46,9 +46,8 @@ class Graph:
         users, items = order[shuffled.row_index()], shuffled.indices
         item_users = Csr.from_pairs(items, users, item_scales[items], counts).head(ITEM_USERS)
         vector_items = history.most_popular(VECTOR_ITEMS)
-        sample = shuffled.rows(
-            slice(0, max(1, int(np.searchsorted(shuffled.indptr[1:], VECTOR_PAIRS, "right"))))
-        )
+        sampled = int(np.searchsorted(shuffled.indptr[1 : VECTOR_USERS + 1], VECTOR_PAIRS, "right"))
+        sample = shuffled.rows(slice(0, max(1, sampled)))
         return cls(
             item_users,
             user_scales,

@@ -16,6 +16,8 @@ from fitmill.core.split import hash_texts, mix
 from fitmill.core.text import as_column, factorize_ids, relabel
 from fitmill.storage.tables import read_ids, read_table, write_ids, write_table
 
+THIN_IDS = 300_000
+
 
 @dataclass(frozen=True)
 class Log:
@@ -30,6 +32,12 @@ class Log:
     """float32: an event's weight, or a rating."""
     times: np.ndarray | None = None
     """float64, in seconds where they are dates, with NaN for a row that has none."""
+
+    @property
+    def is_thin(self) -> bool:
+        """Very many users and items, with under three rows each: too few to learn long vectors from."""
+        ids = len(self.user_ids) + len(self.item_ids)
+        return ids > THIN_IDS and len(self) < 3 * ids
 
     def __len__(self) -> int:
         return len(self.values)

@@ -87,19 +87,20 @@ class Fold:
         return measure_lists(lists, self.targets, len(model.history.item_ids))
 
 
-def _find_methods(settings: ListSettings, rules: Rules, rows: int) -> list[Method]:
+def _find_methods(settings: ListSettings, rules: Rules, log: Log) -> list[Method]:
     lacking = {"trending": rules.period is None, "repeats": not rules.repeats}
     if wrong := [method for method in settings.algorithm if lacking.get(method)]:
         raise InputError(f"The algorithm {wrong[0]} needs {_NEEDS[wrong[0]]}, and these rows give none.")
-    usual = ("als", "repeats", "trending", "popular") if rows > LARGE_ROWS else get_args(Method)
+    usual = ("als", "repeats", "trending", "popular") if len(log) > LARGE_ROWS else get_args(Method)
+    usual = tuple(method for method in usual if method != "xgboost" or not log.is_thin)
     asked = [each for method in settings.algorithm for each in (usual if method == "auto" else [method])]
     return [cast(Method, method) for method in dict.fromkeys(asked) if not lacking.get(method)]
 
 
-def plan_trials(settings: ListSettings, rules: Rules, rows: int, items: int, seed: int) -> Plan:
-    methods = _find_methods(settings, rules, rows)
+def plan_trials(settings: ListSettings, rules: Rules, log: Log, seed: int) -> Plan:
+    methods, rows, items = _find_methods(settings, rules, log), len(log), len(log.item_ids)
     axes = {name: getattr(settings, name) for name in ("factors", "regularization", "confidence")}
-    axes["factors"] = settings.factors or [64]
+    axes["factors"] = settings.factors or [8 if log.is_thin else 64]
     is_wide = not settings.factors and items > WIDE_ITEMS and rows <= WIDE_ROWS
     grid = [ImplicitAls(**values, iterations=settings.iterations) for values in expand_grid(axes)]
     trials = []
@@ -114,13 +115,21 @@ def plan_trials(settings: ListSettings, rules: Rules, rows: int, items: int, see
             f"Above {LARGE_ROWS:,} rows, auto leaves out neighbours, ease and xgboost. Name one to run it "
             "anyway."
         )
+    elif log.is_thin and "auto" in settings.algorithm:
+        notes.append(
+            "With so few rows for each user and item, auto leaves out xgboost. Name it to run it anyway."
+        )
     return Plan(methods=methods, trials=trials, booster_factors=128 if is_wide else None, notes=notes)
 
 
 def run_trial(fold: Fold, trial: Trial) -> Fit:
     objectives: list[float] = []
     validation = fold.validate(trial.add_to(fold.model, objectives))
-    parameters = {"algorithm": trial.method} | (trial.als.model_dump() if objectives else {})
+    return _as_fit(trial, objectives, validation)
+
+
+def _as_fit(trial: Trial, objectives: list[float], validation: Metrics) -> Fit:
+    parameters = {"algorithm": trial.method} | (trial.als.model_dump() if trial.method == "als" else {})
     candidate = Candidate(
         trial.name,
         parameters,
@@ -218,7 +227,7 @@ def choose(
         )
     selection = select([fit for _, fit in ran], [trial.name for trial, _ in ran], METRIC, "")
     candidates = selection.leaderboard.candidates
-    if not candidates[0].validation:
+    if not candidates[0].validation and len(candidates) > 1:
         candidates = sorted(candidates, key=lambda candidate: candidate.trial)
         notes.append(
             f"Fewer than {FEWEST_USERS} users have validation rows, so {candidates[0].name} is taken untried."
@@ -231,12 +240,14 @@ def choose(
     ), recipe
 
 
-def settle(log: Log, split: Split, settings: ListSettings, seed: int) -> tuple[Selection, Recipe]:
-    """Every trial in turn, and the choice between them."""
-    plan, fold = (
-        plan_trials(settings, split.rules, len(log), len(log.item_ids), seed),
-        Fold.of(log, split.window, split.rules),
-    )
+def settle(
+    log: Log, split: Split, settings: ListSettings, seed: int, *, always_scores: bool = True
+) -> tuple[Selection, Recipe]:
+    """Every trial in turn, and the choice between them. A lone one runs only if it `always_scores`."""
+    plan = plan_trials(settings, split.rules, log, seed)
+    if len(plan.trials) == 1 and "xgboost" not in plan.methods and not always_scores:
+        return choose(plan, [_as_fit(plan.trials[0], [], {})], None, split.rules)
+    fold = Fold.of(log, split.window, split.rules)
     fits, boosted = [run_trial(fold, trial) for trial in plan.trials], None
     if "xgboost" in plan.methods:
         boosted = run_booster(log.select(split.window.train), fold, plan_booster(plan, fits), settings)

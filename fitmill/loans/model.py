@@ -100,6 +100,17 @@ class LoanModel(Model):
         self.refuse_unread(request, parameters)
         return answer(self, request, parameters)
 
+    def warm_up(self) -> None:
+        """Tables give one loan's reasons ten times as fast. Made-up loans check them."""
+        from fitmill.loans.boosting.reasons import CHECKED_ROWS, tabulate
+
+        random, reference = np.random.default_rng(0), self.card.feature_reference
+        made_up = {
+            name: random.choice([*reference[name].edges, np.nan], CHECKED_ROWS)
+            for name in self.card.encoder.names
+        }
+        tabulate(self, pd.DataFrame(made_up, dtype=np.float32))
+
     def request_parameters(self) -> dict[str, Any]:
         return {"cutoff": None, "as_of": None}
 

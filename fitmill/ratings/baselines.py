@@ -22,6 +22,8 @@ def reason_to_skip(baseline: Baseline, train: Ratings) -> str | None:
             return f"knn is skipped: it takes {comparisons / 1e9:,.0f} billion comparisons; the limit is 5."
     if baseline == "svd" and len(train) > SVD_MOST_RATINGS:
         return f"svd is skipped above {SVD_MOST_RATINGS:,} ratings, where it takes as long as the whole grid."
+    if baseline == "svd" and train.is_thin:
+        return "svd is skipped: its 100 factors for so many users and items would fill the memory."
     return None
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fitmill.core.errors import InputError
 from fitmill.core.grid import expand_grid, name_candidate
 from fitmill.core.plugins import Plugin
@@ -14,7 +16,7 @@ from fitmill.ratings.data import Ratings
 from fitmill.ratings.settings import ModelSettings
 
 BAYES_MOST_RATINGS = 12_000_000
-BAYES_MOST_IDS = 500_000
+BAYES_MOST_IDS = 300_000
 _NUMBERS = ("factors", "learning_rate", "iterations", "regularization")
 
 
@@ -96,13 +98,22 @@ def _expand_auto(train: Ratings, settings: ModelSettings, validated: bool, notes
     if numbers := [key for key in _NUMBERS if key in settings.axes]:
         notes.append(f"bayes is left out because model.{numbers[0]} is set, which asks for sgd.")
         return ["sgd"]
-    if len(train) > BAYES_MOST_RATINGS or len(train.user_ids) + len(train.item_ids) > BAYES_MOST_IDS:
+    if cause := _find_bayes_too_slow(train):
         notes.append(
-            f"bayes is left out above {BAYES_MOST_RATINGS:,} ratings or {BAYES_MOST_IDS:,} users and items, "
-            "where it takes many minutes. --set model.algorithm=bayes runs it anyway."
+            f"bayes is left out, since it takes minutes {cause}. --set model.algorithm=bayes runs it anyway."
         )
         return ["sgd"]
     return ["sgd", "bayes"] if validated else ["bayes"]
+
+
+def _find_bayes_too_slow(train: Ratings) -> str | None:
+    """A draw costs as much for a user or an item as for fifteen ratings."""
+    counts = np.append(train.user_counts, train.item_counts)
+    if len(train) > BAYES_MOST_RATINGS or len(counts) > BAYES_MOST_IDS:
+        return f"above {BAYES_MOST_RATINGS:,} ratings or {BAYES_MOST_IDS:,} users and items in training"
+    if len(counts) > BAYES_MOST_IDS / 3 and np.mean(counts == 1) > 0.9:
+        return "for so many users and items with a single rating"
+    return None
 
 
 def _plan_algorithm(

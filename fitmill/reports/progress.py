@@ -2,6 +2,7 @@
 
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,6 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from fitmill.core.progress import Listener
+
+PATIENCE_SECONDS = 3
 
 
 def printable(text: str) -> str:
@@ -48,9 +51,13 @@ def showing_bars() -> Iterator[None]:
 
 @contextmanager
 def step_bar(name: str) -> Iterator[Listener]:
-    """Gives what moves the bar."""
+    """Gives what moves the bar. Where there are no bars, a step that lasts says that it has begun."""
     bar = _bars().add_task(printable(name), total=None)
+    notice = threading.Timer(PATIENCE_SECONDS, say, [f"  {name}: begun"])
+    if not _bars().live.is_started:
+        notice.start()
     try:
         yield lambda done, total: _bars().update(bar, completed=done, total=total)
     finally:
+        notice.cancel()
         _bars().remove_task(bar)

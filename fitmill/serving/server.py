@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from threadpoolctl import threadpool_limits
 
 from fitmill.core import limits
 from fitmill.core.errors import InputError, ServiceError
@@ -23,6 +24,8 @@ from fitmill.serving.protocol import CSV, JSON, read_body
 from fitmill.storage.models import Model
 
 MODEL_HEADER = "Fitmill-Model"
+SMALL_BYTES = 4096
+"""A smaller request is answered at once, on one thread. A larger one must not hold up the others."""
 
 
 def _refusal(status: int, message: str) -> Response:
@@ -62,6 +65,8 @@ def build_app(current: CurrentModel, most_mib: float) -> Starlette:
             return _refusal(415, f"Send the header Content-Type with {JSON} or {CSV}.")
         if (body := await _read_at_most(request, int(most_mib * 2**20))) is None:
             return _refusal(413, f"A request has at most {most_mib:g} MiB. Ask in parts, or raise --max-mib.")
+        if len(body) < SMALL_BYTES:
+            return _answer(current.model, body, media_type)
         return await run_in_threadpool(_answer, current.model, body, media_type)
 
     async def ping(request: Request) -> Response:
@@ -93,6 +98,7 @@ def serve(current: CurrentModel, host: str, port: int, most_mib: float) -> None:
         say(f"Serving {current.version} at {url}. Ctrl-C ends this.")
     else:
         say(f"Serving {current.version} at {url}, to anyone who can reach it: it asks for no password.")
+    threadpool_limits(1, "openmp")  # For this thread alone.
     gc.freeze()
     gc.set_threshold(50_000)  # This process lasts.
     threading.Thread(target=current.follow, daemon=True).start()

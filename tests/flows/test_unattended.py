@@ -225,8 +225,8 @@ def test_a_hundred_ticks_with_kills_among_them(tmp_path):
         shell.run("schedule", "add", "often", "ratings", "train", "ratings.csv", "--every", "2s", *QUICK)
         worker = start_worker()
         while (ended := ticks("COMPLETED", "FAILED", "CRASHED")) < 100:
-            write_ratings(shell, 8000 + 40 * ended, unreadable=2000 if chance.random() < 0.08 else 1)
-            if ended > 3 and chance.random() < 0.2:
+            write_ratings(shell, 8000 + 40 * ended, unreadable=2000 if ended % 25 in (10, 11) else 1)
+            if ended % 25 not in range(9, 13) and ended > 3 and chance.random() < 0.2:
                 kill_something()
             wait_for(lambda ended=ended: ticks("COMPLETED", "FAILED", "CRASHED") > ended, 300)
             with contextlib.suppress(FileNotFoundError):

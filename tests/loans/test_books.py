@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from books import LABEL, QUICK, clean, make_book, split, train
-from fitmill.loans import fit
+from fitmill import load
+from fitmill.loans import fit, score
 from fitmill.loans.data.names import find_protected_trait
 from fitmill.loans.sample import generate_loans
 from harness import message
@@ -197,3 +198,17 @@ def test_columns_that_leak_only_together_stop_the_run(spread):
     text = message(fit, book, label=LABEL)
     assert "together" in text and "amount" in text and "back" in text and "phones" not in text
     assert "back" in fit(book, **QUICK, columns={"include": "back"}).card.encoder.names
+
+
+def test_rare_levels_of_a_very_wide_table_get_no_column_and_no_warning(tmp_path):
+    random = np.random.default_rng(0)
+    loans = generate_loans(3000)
+    kinds = pd.DataFrame(random.integers(600, size=(len(loans), 5))).add_prefix("kind_").astype(str)
+    loans = loans.join("L" + kinds)
+    fit(loans, rounds=30, xgboost={"min_child_weight": 0, "lambda": 0}).save(tmp_path)
+    model = load(tmp_path)
+    slots = {slot.name: slot for slot in model.card.encoder.slots}
+    assert sum(len(slot.levels or ()) for slot in slots.values()) == 1000 and not slots["purpose"].rare
+    assert len(slots["kind_0"].levels) + len(slots["kind_0"].rare) == loans["kind_0"].nunique()
+    assert not score(model, loans)["warnings"].str.contains("kind_").any()
+    assert score(model, loans.assign(**dict.fromkeys(kinds, "new")))["warnings"].str.contains("unseen").all()

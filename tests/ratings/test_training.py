@@ -163,3 +163,13 @@ def test_knn_on_many_users_is_skipped_with_the_reason():
     users = np.arange(140_000) // 2
     crowd = as_ratings(pd.DataFrame({"user": users, "item": np.arange(140_000) % 2, "rating": 1 + users % 5}))
     assert "comparisons" in reason_to_skip("knn", crowd) and reason_to_skip("knn", TRAIN) is None
+
+
+def test_very_many_ids_with_few_ratings_each_get_short_vectors_and_no_bayes():
+    users = np.arange(310_000).repeat(2)
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"user": users, "item": random.integers(5000, size=len(users))})
+    ratings = as_ratings(frame.assign(rating=random.integers(1, 6, len(users))))
+    plan = plan_trials(ratings, ModelSettings(), {}, 0, validated=True)
+    assert {(trial.algorithm, trial.settings["factors"]) for trial in plan.trials} == {("sgd", 8)}
+    assert "bayes is left out" in plan.notes[0] and not TRAIN.is_thin

@@ -67,23 +67,19 @@ def _regress(
     prior: np.ndarray,
     precision: np.ndarray,
 ) -> np.ndarray:
-    """The slopes, then the intercept, of a logistic regression with a normal prior, by Newton's method."""
+    """The slopes, then the intercept, of a logistic regression with a normal prior."""
+    from scipy.optimize import minimize  # Slow to import, and scoring has no use for it.
+
     design = np.column_stack([margins, np.ones(len(labels))])
     weights = relative(weights, len(labels))
 
-    def loss(point: np.ndarray) -> float:
-        logits, away = design @ point, point - prior
-        return float(weights @ (np.logaddexp(0, logits) - labels * logits) + away @ precision @ away / 2)
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, pull = design @ point, precision @ (point - prior)
+        total = weights @ (np.logaddexp(0, logits) - labels * logits) + pull @ (point - prior) / 2
+        return total, design.T @ (weights * (sigmoid(logits) - labels)) + pull
 
-    point, current = prior, loss(prior)
-    for _ in range(50):
+    def curvature(point: np.ndarray) -> np.ndarray:
         probabilities = sigmoid(design @ point)
-        gradient = design.T @ (weights * (probabilities - labels)) + precision @ (point - prior)
-        curvature = (design.T * (weights * probabilities * (1 - probabilities))) @ design + precision
-        step = np.linalg.solve(curvature, gradient)
-        while np.abs(step).max() > 1e-6 and (lower := loss(point - step)) >= current:
-            step /= 2
-        if np.abs(step).max() <= 1e-6:
-            break
-        point, current = point - step, lower
-    return point
+        return np.asarray((design.T * (weights * probabilities * (1 - probabilities))) @ design + precision)
+
+    return np.asarray(minimize(loss, prior, jac=True, hess=curvature, method="trust-exact").x)

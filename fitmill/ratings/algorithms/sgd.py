@@ -39,7 +39,7 @@ class Sgd(PenalizedFactorization):
         else:
             rates, passes = [0.08, 0.15, 0.25], [5, 10, 20]
         return {
-            "factors": [64],
+            "factors": [8 if ratings.is_thin else 64],
             "learning_rate": rates[1:2] if "iterations" in given else rates,  # Counted passes mean one fit.
             "regularization": [(0.07 if len(ratings) < FEW_RATINGS else 0.05) * unit],
             "iterations": passes,
