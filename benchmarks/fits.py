@@ -43,7 +43,7 @@ def _error(model: RatingsModel, train: pd.DataFrame, test: pd.DataFrame) -> floa
 
 
 def _race(algorithm: str, data: str, peer: str, sides: Sequence[Side], loss: Callable[[Any], float]) -> None:
-    """The peer's side and fitmill's each get their fewest iterations to within `MARGIN` of the peer's best."""
+    """The peer and fitmill each get their fewest iterations to within `MARGIN` of the peer's best."""
     losses = [cache(lambda iterations, side=side: loss(side(iterations))) for side in sides]
     goal = min(map(losses[0], PEERS_TRIES)) + MARGIN
     cells, times = [], []
