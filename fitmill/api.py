@@ -142,7 +142,7 @@ def run_evaluation(
 ) -> "FollowUpRun":
     settings = configuration.parse(pipeline)
     with temporary_variables(quiet_variables() | without_open_files(workspace)):
-        from fitmill.orchestration import alerts
+        from fitmill.orchestration import alerts, findings
         from fitmill.orchestration.followup import evaluate_version
         from fitmill.tracking.versions import resolve
 
@@ -150,7 +150,7 @@ def run_evaluation(
         with using_steps(workspace):
             paths = _Files(pipeline, workspace, configuration).keep_each(data)
             run = evaluate_version(workspace, pipeline, version, settings, list_files(paths))
-        alerts.send(workspace, alerts.of_broken_promise(run))
+        alerts.send(workspace, findings.of_broken_promise(run))
         return run
 
 

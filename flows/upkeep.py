@@ -4,7 +4,7 @@ from prefect import flow
 
 from fitmill.core.errors import NoOutcomes
 from fitmill.core.pipelines import find_pipeline
-from fitmill.orchestration import alerts
+from fitmill.orchestration import findings
 from fitmill.orchestration.claims import claimed
 from fitmill.orchestration.context import current_workspace
 from fitmill.orchestration.job import Job
@@ -17,7 +17,7 @@ def monitor(pipeline: str, job: Job, model: str | None = None) -> None:
     """Compare new loans and their scores with those that the model was trained on."""
     with claimed(current_workspace()) as claim:
         drift, version = tasks.measure_drift(claim.workspace, find_pipeline(pipeline), job, model)
-        alert = alerts.of_drift(drift, version)
+        alert = findings.of_drift(drift, version)
         claim.conclude(alert.cause if alert else drift.describe(str(version)), alert)
 
 
@@ -30,7 +30,7 @@ def evaluate(pipeline: str, job: Job, model: str | None = None) -> None:
         except NoOutcomes as error:  # As on the day after a retraining.
             claim.conclude(str(error))
         else:
-            claim.conclude(run.summary, alerts.of_broken_promise(run))
+            claim.conclude(run.summary, findings.of_broken_promise(run))
 
 
 @flow(name="clean", flow_run_name="clean")

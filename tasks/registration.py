@@ -7,7 +7,7 @@ from typing import Any
 from fitmill.core.audit import RowAudit
 from fitmill.core.results import Evaluation, Selection, split_curves
 from fitmill.core.settings import flatten
-from fitmill.orchestration import alerts
+from fitmill.orchestration import findings
 from fitmill.orchestration.context import CURRENT_RUN, Run
 from fitmill.orchestration.outcome import TrainingRun
 from fitmill.orchestration.publishing import publish_report
@@ -82,7 +82,7 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
     champion = find_champion(list_versions(run.workspace), version.name)
     is_promoted = bool(champion and champion.number == version.number)
     is_held_back = is_new and not is_promoted and not version.is_leaky
-    run.claim.conclude(verdict, alerts.of_held_back(version, verdict) if is_held_back else None)
+    run.claim.conclude(verdict, findings.of_held_back(version, verdict) if is_held_back else None)
     return TrainingRun(
         run_id=run.tracked.run_id,
         verdict=verdict,

@@ -404,7 +404,7 @@ def find_in_records(root, text):
         stored = path.read_bytes()
         return (
             base64.b64decode(json.loads(stored)["result"])
-            if path.parent.name == "storage" and "prefect" in path.parts
+            if path.parts[-3:-1] == ("prefect", "storage")
             else stored
         )
 

@@ -139,14 +139,14 @@ def monitor(
     from fitmill.cli.results import open_model
     from fitmill.loans import batch
     from fitmill.loans.pipeline import PIPELINE
-    from fitmill.orchestration import alerts
+    from fitmill.orchestration import alerts, findings
     from fitmill.reports.tables import label
     from fitmill.reports.terminal import print_line, print_table
     from fitmill.storage.batch import Batch
 
     opened, version, settings = open_model(PIPELINE, options.with_settings("score", as_of=as_of), model, None)
     drift = batch.monitor(opened, Batch(settings, list_files(data)))
-    alerts.send(options.open(), alerts.of_drift(drift, version))
+    alerts.send(options.open(), findings.of_drift(drift, version))
     if as_json:
         print_json(
             drift._asdict()

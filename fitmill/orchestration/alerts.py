@@ -3,17 +3,11 @@
 import logging
 import os
 import re
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from fitmill.core.errors import name_some
 from fitmill.core.privacy import shareable, without_login
 from fitmill.reports.progress import say
 from fitmill.storage.workspace import Workspace
-
-if TYPE_CHECKING:
-    from fitmill.loans.scoring import Drift
-    from fitmill.orchestration.followup import FollowUpRun
-    from fitmill.tracking.versions import Version
 
 VARIABLE = "FITMILL_NOTIFY"
 """Apprise's addresses. They hold secrets, so they are never a setting, and never logged."""
@@ -36,36 +30,6 @@ def of_error(error: BaseException, next_step: str) -> Alert:
     if not type(error).__module__.startswith("fitmill."):
         cause = f"{type(error).__name__}: {re.sub(r'''(['"]).*\1''', '[...]', cause.partition('\n')[0])}"
     return Alert("failed", cause, next_step)
-
-
-def of_held_back(version: Version, verdict: str) -> Alert:
-    return Alert(
-        "held a model back",
-        verdict,
-        f"Read its report. `fitmill promote {version.reference}` makes it the champion all the same.",
-    )
-
-
-def of_drift(drift: Drift, version: Version) -> Alert | None:
-    columns = list(drift.features["feature"][drift.features["status"] == "shifted"])
-    if drift.score_status != "shifted" and not columns:
-        return None
-    shifted = f" These columns have shifted: {name_some(columns, 8)}." if columns else ""
-    return Alert(
-        "found drift",
-        drift.describe(str(version)) + shifted,
-        "`fitmill loans monitor` on the file shows each column. If the data is sound, train again.",
-    )
-
-
-def of_broken_promise(run: FollowUpRun) -> Alert | None:
-    if run.promise != "broken":
-        return None
-    return Alert(
-        "found a broken promise",
-        run.summary,
-        f"Read {run.report}. Train on newer data, or go back with `fitmill rollback {run.version.name}`.",
-    )
 
 
 def is_wanted() -> bool:

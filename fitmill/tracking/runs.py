@@ -240,6 +240,7 @@ class TrackedRun:
                 own = {
                     "mlflow.parentRunId": self.run_id,
                     tags.GRID: digest,
+                    tags.CANDIDATE: candidate.name,
                     tags.NOTE: candidate.note,
                     **run_tags,
                 }
@@ -305,7 +306,7 @@ def _name_children(ranked: Sequence[Candidate]) -> dict[str, Candidate]:
         values = ", ".join(word.rpartition("=")[2] for word in own if word not in shared)
         named[
             f"{place}. {values} ({candidate.name})"
-            if values and len(own) > 1
+            if values and len(own) > 2
             else f"{place}. {candidate.name}"
         ] = candidate
     return named

@@ -30,7 +30,7 @@ def test_a_run_is_tracked_and_its_figures_equal_an_independent_count(shared, tra
     assert trained["rows"]["kept"] == len(WEEK_AGO) and trained["model"]["champion"]
     assert set(trained["baselines"]) == {"popularity", "recent_popularity", "most_frequent", "als"}
     assert trained["winner"] == "xgboost" and "times that of the best baseline" in trained["summary"]
-    children = {run.info.run_name: run for run in shared.children(trained["run_id"])}
+    children = {run.data.tags["fitmill.candidate"]: run for run in shared.children(trained["run_id"])}
     assert set(children) == {cell["name"] for cell in trained["cells"]}
     assert len(shared.mlflow().get_metric_history(children["als confidence=4"].info.run_id, "objective")) == 6
 

@@ -4,6 +4,8 @@ import json
 import signal
 import stat
 import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import psutil
@@ -235,3 +237,39 @@ def test_both_tools_show_an_interrupted_fit_without_another_command(shared, numb
     own = {"flow_runs": {"id": {"any_": [run.data.tags["prefect.flow_run_id"]]}}}
     wait_for(lambda: shared.prefect("flow_runs/filter", own)[0]["state_name"] == "Crashed")
     assert shared.json("rerun", run.info.run_id)["model"]["champion"]
+
+
+@pytest.mark.xdist_group("loans")
+def test_mlflow_tells_candidates_apart_and_gives_a_diverged_one_no_score(shared):
+    grid = sets(name="diverging", model__learning_rate=[0.03, 0.06, 30])
+    result = shared.json("ratings", "train", shared.save("four.csv", FRAME), *QUICK, *grid)
+    children = sorted(shared.children(result["run_id"]), key=lambda child: child.info.run_name)
+    assert len({child.info.run_name[:8] for child in children}) == 3
+    assert children[2].info.run_name.startswith("3. 30") and children[2].data.tags["diverged"] == "true"
+    assert set(children[2].data.metrics) <= {"objective_until_diverged"}
+    assert "validation_rmse" in children[0].data.metrics
+
+
+@pytest.mark.slow
+def test_hundreds_of_missed_ticks_become_one(fresh):
+    fresh.run("schedule", "add", "often", "clean", "--every", "1h")
+    (deployment,) = fresh.prefect("deployments/filter")
+    now = datetime.now(UTC)
+    span = {"start_time": (now - timedelta(days=30)).isoformat(), "end_time": now.isoformat()}
+    fresh.prefect(f"deployments/{deployment['id']}/schedule", span | {"min_runs": 450, "max_runs": 450})
+    overdue = {"flow_runs": {"expected_start_time": {"before_": now.isoformat()}}}
+    assert fresh.prefect("flow_runs/count", overdue) == 450
+    fresh.start("schedule", "run", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    wait_for(lambda: "Completed" in fresh.flow_states())
+    overdue["flow_runs"]["state"] = {"name": {"any_": ["Skipped"]}}
+    assert fresh.prefect("flow_runs/count", overdue) == 449
+
+
+@pytest.mark.slow
+def test_the_server_starts_behind_a_launcher_as_in_a_venv_on_windows(fresh, tmp_path):
+    (launcher := tmp_path / "python").write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    patched(fresh, f"import sys; sys.executable = {str(launcher)!r}").run("schedule", "list")
+    assert (
+        psutil.Process(fresh.daemon("prefect").running().process.pid).children() and not fresh.flow_states()
+    )

@@ -51,7 +51,10 @@ def test_the_result_has_the_promised_shape(trained):
 
 
 def test_mlflow_has_a_child_per_cell_with_its_curves(shared, trained):
-    client, children = shared.mlflow(), {run.info.run_name: run for run in shared.children(trained["run_id"])}
+    client, children = (
+        shared.mlflow(),
+        {run.data.tags["fitmill.candidate"]: run for run in shared.children(trained["run_id"])},
+    )
     assert len(children) == 6 and sum(run.data.tags["diverged"] == "true" for run in children.values()) == 2
     winner = children[trained["winner"]]
     curve = client.get_metric_history(winner.info.run_id, "objective")

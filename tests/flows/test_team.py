@@ -174,8 +174,14 @@ def test_a_run_and_a_rerun_on_the_teams_servers(team):
         *QUICK,
         *sets(model__learning_rate=[0.03, 0.06]),
     ]
-    patched(team, failing_fit(0.06, "raise RuntimeError")).run(*train, status=1)
-    result = team.json("rerun")
+    logins = {name: url.replace("://", "://me:planted-secret@") for name, url in team.env.items()}
+    patched(team, failing_fit(0.06, "raise RuntimeError")).run(*train, status=1, env=logins)
+    result = team.json("rerun", env=logins)
+    records = [
+        team.mlflow_runs(),
+        *(team.prefect(f"{kind}/filter") for kind in ("flow_runs", "logs", "artifacts", "deployments")),
+    ]
+    assert all(records) and "planted" not in str([*records, team.json("status", env=logins)])
     assert ran(result)[0] == "train sgd learning_rate=0.06" and len(team.children(result["run_id"])) == 2
     assert team.flow_states() == ["Completed"]
     assert len(team.json("ratings", "recommend", "--user", 1)["results"]) == 10

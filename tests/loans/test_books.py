@@ -205,7 +205,9 @@ def test_rare_levels_of_a_very_wide_table_get_no_column_and_no_warning(tmp_path)
     loans = generate_loans(3000)
     kinds = pd.DataFrame(random.integers(600, size=(len(loans), 5))).add_prefix("kind_").astype(str)
     loans = loans.join("L" + kinds)
-    fit(loans, rounds=30, xgboost={"min_child_weight": 0, "lambda": 0}).save(tmp_path)
+    fit(
+        loans, rounds=30, columns={"include": list(kinds)}, xgboost={"min_child_weight": 0, "lambda": 0}
+    ).save(tmp_path)
     model = load(tmp_path)
     slots = {slot.name: slot for slot in model.card.encoder.slots}
     assert sum(len(slot.levels or ()) for slot in slots.values()) == 1000 and not slots["purpose"].rare

@@ -234,7 +234,7 @@ def test_classes_can_be_predicted(objective):
 
 @pytest.mark.skipif(probe_gpu().works, reason="this machine has a GPU")
 def test_cuda_without_a_gpu_is_an_error():
-    assert "device=cuda, but" in message(fit, LOANS, device="cuda")
+    assert "nvidia-smi" in message(fit, LOANS, device="cuda")
 
 
 @pytest.mark.parametrize(
