@@ -138,9 +138,13 @@ class Recommender(Model):
     def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame: ...
 
     def warm_up(self) -> None:
-        self.recommend(self.list_model.history.user_ids[:1])
+        self.answer(pd.DataFrame({"user": self.list_model.history.user_ids[:1]}), {})
 
     def request_columns(self) -> dict[str, bool]:
+        return self._id_columns
+
+    @cached_property
+    def _id_columns(self) -> dict[str, bool]:
         history = self.list_model.history
         return {"user": must_be_text(history.user_ids), "item": must_be_text(history.item_ids)}
 
