@@ -3,6 +3,7 @@
 import errno
 import sqlite3
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from prefect import Task, task
@@ -40,9 +41,15 @@ def _should_retry(_task: Task, _run: Any, state: State) -> bool:
 
 def retrying(function: Callable[..., Any], name: str, **options: Any) -> Task:
     """A task that Prefect never caches, since its cache sees neither files nor helpers change."""
+
+    @wraps(function)
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        with withholding():  # Not as a decorator, which Dask could not pickle.
+            return function(*arguments, **keywords)
+
     retries = {
         "retries": len(RETRY_DELAYS),
         "retry_delay_seconds": RETRY_DELAYS,
         "retry_condition_fn": _should_retry,
     }
-    return task(name=name, cache_policy=NO_CACHE, **retries, **options)(withholding()(function))  # type: ignore[call-overload]
+    return task(name=name, cache_policy=NO_CACHE, **retries, **options)(guarded)  # type: ignore[call-overload]
