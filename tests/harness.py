@@ -402,10 +402,6 @@ def find_in_records(root, text):
     def content(path):
         """Prefect keeps a failed run's error as a pickle."""
         stored = path.read_bytes()
-        return (
-            base64.b64decode(json.loads(stored)["result"])
-            if path.parts[-3:-1] == ("prefect", "storage")
-            else stored
-        )
+        return base64.b64decode(stored) if path.parts[-3:-1] == ("prefect", "storage") else stored
 
     return [path for path in places if path.is_file() and text.encode() in content(path)]
