@@ -35,7 +35,10 @@ def withholding() -> Iterator[None]:
         is_input = isinstance(error, InputError)
         stand_in = InputError(text) if is_input else ServiceError(f"{type(error).__name__}: {text}")
         _ORIGINALS[stand_in] = error
-        raise stand_in from None
+        try:
+            raise stand_in from None
+        finally:
+            stand_in.__context__ = None  # Once Dask is imported, a pickle would hold that too.
 
 
 def original_of(error: BaseException) -> BaseException:

@@ -1,0 +1,14 @@
+import pickle
+
+import pytest
+from tblib import pickling_support
+
+from fitmill.core.errors import InputError
+from fitmill.core.privacy import original_of, withholding
+
+
+def test_a_stand_in_does_not_take_the_original_into_a_pickle():
+    with pytest.raises(InputError, match=r"Line 3 is \[data\]") as caught, withholding():
+        raise InputError("Line 3 is 'Planted'.", quoting=["'Planted'"])
+    pickling_support.install(caught.value)
+    assert b"Planted" not in pickle.dumps(caught.value) and "Planted" in str(original_of(caught.value))
