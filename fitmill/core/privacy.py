@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from fitmill.core.errors import InputError, ServiceError
 
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_LOGIN = re.compile(r"(?<=://)\S*@")
 _ORIGINALS = WeakKeyDictionary[BaseException, BaseException]()
 """Not on the stand-ins, which Prefect may pickle."""
 

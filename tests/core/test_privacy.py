@@ -4,7 +4,7 @@ import pytest
 from tblib import pickling_support
 
 from fitmill.core.errors import InputError
-from fitmill.core.privacy import original_of, withholding
+from fitmill.core.privacy import original_of, withholding, without_login
 
 
 def test_a_stand_in_does_not_take_the_original_into_a_pickle():
@@ -12,3 +12,8 @@ def test_a_stand_in_does_not_take_the_original_into_a_pickle():
         raise InputError("Line 3 is 'Planted'.", quoting=["'Planted'"])
     pickling_support.install(caught.value)
     assert b"Planted" not in pickle.dumps(caught.value) and "Planted" in str(original_of(caught.value))
+
+
+@pytest.mark.parametrize("password", ["plain", "with/slash", "with@sign"])
+def test_an_address_loses_its_password_even_unescaped(password):
+    assert without_login(f"At http://me:{password}@host/api now") == "At http://host/api now"
