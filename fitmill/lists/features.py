@@ -15,7 +15,7 @@ from fitmill.lists.implicit import ImplicitRanker
 from fitmill.lists.neighbours import Neighbours
 from fitmill.lists.ranking import TREND_HALF_LIFE, faded_counts
 from fitmill.lists.rules import Rules
-from fitmill.lists.sparse import dense_products_at, find_entries, products_at, terms_at
+from fitmill.lists.sparse import dense_products_at, find_entries, terms_at
 
 TREND_HALF_LIVES = (0.04, TREND_HALF_LIFE, 0.5, 2)
 """In periods."""
@@ -120,24 +120,23 @@ class Features:
 
     def _add_neighbours(self, table: _Table, candidates: Candidates) -> None:
         own, wanted = table.users.latest, candidates.items
-        plain = self.neighbours.terms(own.ones(), wanted)
-        table.add_both("hop", plain.total)
-        table.columns["nearest"] = plain.largest
-        table.columns["links"] = plain.number
-        table.columns["linked_share"] = plain.number / own.lengths()[table.rows]
-        table.columns["hop_per_item"] = plain.total / own.lengths()[table.rows]
-        table.columns["hop_per_neighbourhood"] = plain.total / (table.columns["item_neighbourhood"] + 1e-6)
-        by_strength = self.neighbours.totals(own, wanted)
-        table.add_standardized("hop_by_strength", by_strength)
-        table.columns["linked_strength"] = (
-            (by_strength + 1e-9) / (plain.total + 1e-9) / table.columns["user_strength"]
-        )
         rarity = self.items["share"][own.indices] ** np.float32(-0.4)
-        table.add_standardized("hop_by_rarity", self.neighbours.totals(own._replace(data=rarity), wanted))
-        table.add_both("second_hop", self.neighbours.totals(candidates.first_hop, wanted))
+        terms = self.neighbours.terms(own.ones(), wanted, own.data, rarity)
+        hop, by_strength, by_rarity = terms.totals
+        table.add_both("hop", hop)
+        table.columns["nearest"] = terms.largest
+        table.columns["links"] = terms.number
+        table.columns["linked_share"] = terms.number / own.lengths()[table.rows]
+        table.columns["hop_per_item"] = hop / own.lengths()[table.rows]
+        table.columns["hop_per_neighbourhood"] = hop / (table.columns["item_neighbourhood"] + 1e-6)
+        table.add_standardized("hop_by_strength", by_strength)
+        table.columns["linked_strength"] = (by_strength + 1e-9) / (hop + 1e-9) / table.columns["user_strength"]
+        table.add_standardized("hop_by_rarity", by_rarity)
         first = candidates.first_hop
-        sharpened = first._replace(data=first.data**2 / np.sqrt(self.items["share"][first.indices]))
-        table.add_standardized("second_hop_by_rarity", self.neighbours.totals(sharpened, wanted))
+        sharpened = first.data**2 / np.sqrt(self.items["share"][first.indices])
+        second_hop, second_by_rarity = self.neighbours.terms(first, wanted, sharpened).totals
+        table.add_both("second_hop", second_hop)
+        table.add_standardized("second_hop_by_rarity", second_by_rarity)
         table.add_standardized("third_hop", self.neighbours.totals(candidates.second_hop, wanted))
         table.add_both("ease", self.ease.totals(own.ones(), wanted))
 
@@ -151,21 +150,23 @@ class Features:
         """The candidate's score from the similar users, at three sharpnesses."""
         columns, best = table.columns, np.zeros(similar.height, np.float32)
         np.maximum.at(best, similar.row_index(), similar.data)
-        shares, weights = (
-            similar.data / best[similar.row_index()],
-            np.sqrt(self.graph.user_scales[similar.indices]),
+        shares = similar.data / best[similar.row_index()]
+        weights = np.sqrt(self.graph.user_scales[similar.indices])
+        terms = terms_at(
+            similar._replace(data=shares**2 * weights),
+            self.history.by_user,
+            table.candidates,
+            len(self.history.item_ids),
+            shares * weights,
+            shares**5 * weights,
         )
-
-        def sharpened(power: int) -> tuple[Csr, Csr, Csr, int]:
-            rows = similar._replace(data=shares**power * weights)
-            return rows, self.history.by_user, table.candidates, len(self.history.item_ids)
-
-        counts, usual = self.history.item_counts[table.candidates.indices], terms_at(*sharpened(2))
-        table.add_both("users", usual.total * counts**-0.1)
-        table.add_standardized("users_broadly", products_at(*sharpened(1)) * counts**-0.3)
-        table.add_standardized("users_sharply", products_at(*sharpened(5)))
-        columns["nearest_user"], columns["linked_users"] = usual.largest, usual.number
-        columns["linked_users_share"], columns["best_user"] = usual.number / counts, best[table.rows]
+        usually, broadly, sharply = terms.totals
+        counts = self.history.item_counts[table.candidates.indices]
+        table.add_both("users", usually * counts**-0.1)
+        table.add_standardized("users_broadly", broadly * counts**-0.3)
+        table.add_standardized("users_sharply", sharply)
+        columns["nearest_user"], columns["linked_users"] = terms.largest, terms.number
+        columns["linked_users_share"], columns["best_user"] = terms.number / counts, best[table.rows]
 
     def _add_vectors(self, table: _Table) -> None:
         """The user's row, projected on the first few and on all of the singular vectors."""

@@ -87,42 +87,38 @@ def select_top_products(
 
 
 @kernel
-def gather_sums(rows: Sparse, matrix: Sparse, wanted: Sparse, totals: np.ndarray, sums: np.ndarray) -> None:
-    """The `wanted` entries of `rows @ matrix`. Other columns are never reset, since nobody reads them."""
-    indptr, indices, data = matrix
-    for row in range(len(wanted[0]) - 1):
-        for n in range(wanted[0][row], wanted[0][row + 1]):
-            sums[wanted[1][n]] = 0
-        for n in range(rows[0][row], rows[0][row + 1]):
-            middle, value = rows[1][n], rows[2][n]
-            for m in range(np.uint64(indptr[middle]), np.uint64(indptr[middle + 1])):
-                sums[np.uint32(indices[m])] += value * data[m]
-        for n in range(wanted[0][row], wanted[0][row + 1]):
-            totals[n] = sums[wanted[1][n]]
-
-
-@kernel
 def gather_terms(
-    rows: Sparse, matrix: Sparse, wanted: Sparse, terms: np.ndarray, running: np.ndarray
+    rows: Sparse,
+    matrix: Sparse,
+    wanted: Sparse,
+    totals: np.ndarray,
+    terms: np.ndarray,
+    slots: np.ndarray,
+    hits: np.ndarray,
 ) -> None:
-    """As `gather_sums`, with four numbers for each: the sum, the largest term, the count of terms, and the
-    place in its row, from 1, of the largest."""
+    """The `wanted` entries of `rows @ matrix`, with a column of `totals` for each column of `rows`' values.
+
+    `terms` is about the first: its largest term, the count of terms, and the largest's place in its row, from
+    1. Few of a matrix's entries are in a wanted column, so they are picked out first, without a branch.
+    """
     indptr, indices, data = matrix
     for row in range(len(wanted[0]) - 1):
         for n in range(wanted[0][row], wanted[0][row + 1]):
-            for k in range(4):
-                running[wanted[1][n], k] = 0
+            slots[wanted[1][n]] = n + 1
         for n in range(rows[0][row], rows[0][row + 1]):
-            middle, value = rows[1][n], rows[2][n]
+            middle, count = rows[1][n], 0
             for m in range(np.uint64(indptr[middle]), np.uint64(indptr[middle + 1])):
-                column, term = np.uint32(indices[m]), value * data[m]
-                running[column, 0] += term
-                running[column, 2] += 1
-                if term > running[column, 1]:
-                    running[column, 1], running[column, 3] = term, n - rows[0][row] + 1
+                hits[np.uint64(count)] = m
+                count += slots[np.uint32(indices[m])] > 0
+            for hit in range(count):
+                at, value = np.uint32(slots[np.uint32(indices[hits[hit]])] - 1), data[hits[hit]]
+                for k in range(totals.shape[1]):
+                    totals[at, k] += rows[2][n, k] * value
+                terms[at, 1] += 1
+                if rows[2][n, 0] * value > terms[at, 0]:
+                    terms[at, 0], terms[at, 2] = rows[2][n, 0] * value, n - rows[0][row] + 1
         for n in range(wanted[0][row], wanted[0][row + 1]):
-            for k in range(4):
-                terms[n, k] = running[wanted[1][n], k]
+            slots[wanted[1][n]] = 0
 
 
 @kernel

@@ -162,13 +162,14 @@ class ListModel:
             return model
         items = {name: load_array(folder, f"feature_{name}") for name in about["item_features"]}
         return model.boosted(
-            model.retrievers((Graph.read(folder), items)), (folder / "booster.ubj").read_bytes()
+            model.retrievers(Graph.read(folder), items), (folder / "booster.ubj").read_bytes()
         )
 
-    def retrievers(self, stored: tuple[Graph, Columns] | None = None) -> Retrievers:
+    def retrievers(self, graph: Graph, items: Columns | None = None) -> Retrievers:
+        """`items` are the items' features, if they are stored."""
         neighbours, ease, als = (self.rankers[name] for name in ("neighbours", "ease", "als"))
         history = self.history.without_caches()
-        graph, items = stored or (Graph.of(history), describe_items(history, neighbours, self.rules))
+        items = items or describe_items(history, neighbours, self.rules)
         return Retrievers(Features(neighbours, ease, als, graph, history, items, self.rules), self.fallback)
 
     def boosted(self, retrievers: Retrievers, booster: bytes) -> Self:

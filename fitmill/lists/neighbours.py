@@ -9,7 +9,7 @@ from fitmill.core.csr import Csr, count_each
 from fitmill.core.parallel import batches, map_threads
 from fitmill.lists.history import LATEST_ITEMS, History, Users
 from fitmill.lists.ranking import Lists, Reason
-from fitmill.lists.sparse import Terms, products_at, terms_at, top_products
+from fitmill.lists.sparse import Terms, terms_at, top_products
 
 NEIGHBOURS = 200
 MOST_COMPARISONS = 2e9
@@ -33,21 +33,20 @@ class Neighbours:
         scales = self.scales if users.allowed is None else self.scales * users.allowed
         return Lists.of(*top_products(rows, self.weights, users.banned, scales, n), Reason.SIMILAR)
 
-    def totals(self, rows: Csr, wanted: Csr) -> np.ndarray:
-        return products_at(rows, self.weights, wanted, len(self.scales)) * self.scales[wanted.indices]
+    def terms(self, rows: Csr, wanted: Csr, *other_values: np.ndarray) -> Terms:
+        terms = terms_at(rows, self.weights, wanted, len(self.scales), *other_values)
+        return terms._replace(totals=terms.totals * self.scales[wanted.indices])
 
-    def terms(self, rows: Csr, wanted: Csr) -> Terms:
-        terms = terms_at(rows, self.weights, wanted, len(self.scales))
-        return terms._replace(total=terms.total * self.scales[wanted.indices])
+    def totals(self, rows: Csr, wanted: Csr) -> np.ndarray:
+        return np.asarray(self.terms(rows, wanted).totals[0])
 
     def top(self, users: Users, n: int) -> Lists:
         return self.reach(users.latest.ones(), users, n)
 
     def leads(self, users: Users, items: np.ndarray) -> np.ndarray:
-        leads = np.full_like(items, -1)
-        leads[items >= 0] = np.append(users.latest.indices, -1)[
-            self.terms(users.latest, Csr.from_lists(items)).lead
-        ]
+        own, wanted, leads = users.latest, Csr.from_lists(items), np.full_like(items, -1)
+        places = self.terms(own, wanted).lead.astype(int)
+        leads[items >= 0] = np.where(places, own.indices[own.indptr[wanted.row_index()] + places - 1], -1)
         return leads
 
 

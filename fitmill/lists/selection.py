@@ -1,9 +1,9 @@
 """From a log to the way of making lists that does best on validation rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, cast, get_args
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ import pandas as pd
 from fitmill.core.errors import InputError
 from fitmill.core.grid import Candidate, expand_grid, name_candidate
 from fitmill.core.metrics import Metrics
+from fitmill.core.parallel import map_threads, serial_blas
+from fitmill.lists.graph import Graph
+from fitmill.lists.reranking import Retrievers
 from fitmill.core.results import Fit, Selection, select
 from fitmill.core.settings import Settings
 from fitmill.core.split import Window
@@ -42,13 +45,26 @@ class Trial(Settings):
     seed: int = 0
 
     def add_to(self, model: ListModel, objectives: list[float] | None = None) -> ListModel:
-        """The model with this trial's ranker; for `xgboost`, with its retrievers only."""
-        if self.method in ("als", "xgboost"):
-            model = model.ranked_by("als", self.als.fit(model.history, self.seed, objectives))
-        for kind in ("neighbours", "ease"):
-            if self.method in (kind, "xgboost"):
-                model = model.ranked_by(kind, fit_neighbours(model.history, kind))
-        return model.ranked_by(self.method) if self.method in model.rankers else model
+        """The model with this trial's ranker, unless that is the booster."""
+        if self.method == "als":
+            return model.ranked_by("als", self.als.fit(model.history, self.seed, objectives))
+        if self.method in ("neighbours", "ease"):
+            return model.ranked_by(self.method, fit_neighbours(model.history, self.method))
+        return model.ranked_by(self.method)
+
+    def add_retrievers(self, model: ListModel) -> tuple[ListModel, Retrievers]:
+        """They are fitted side by side, because each has long stretches on one core."""
+        history = model.history
+        fits: list[Callable[[], Any]] = [
+            lambda: self.als.fit(history, self.seed),
+            lambda: Graph.of(history),
+            lambda: fit_neighbours(history, "ease"),
+            lambda: fit_neighbours(history, "neighbours"),
+        ]
+        with serial_blas():
+            als, graph, ease, neighbours = map_threads(lambda fit: fit(), fits)
+        model = model.ranked_by("als", als).ranked_by("neighbours", neighbours).ranked_by("ease", ease)
+        return model, model.retrievers(graph)
 
 
 class Plan(Settings):
@@ -173,14 +189,13 @@ def run_booster(train: Log, fold: Fold, trial: Trial, settings: ListSettings) ->
     examples = []
     if is_asked or len(fold.targets) >= FEWEST_USERS:
         examples = collect_examples(
-            train, rules, lambda log: trial.add_to(start_model(log, rules)).retrievers(), trial.seed
+            train, rules, lambda log: trial.add_retrievers(start_model(log, rules))[1], trial.seed
         )
     if is_asked and not count_hits(examples):
         raise InputError("These rows are too few for the algorithm xgboost to learn from. Use auto.")
     if not is_asked and count_hits(examples) < FEWEST_HITS:
         return BoosterFit(_curve(pd.Series([], np.arange(0), float)), [])
-    model = trial.add_to(fold.model)
-    retrievers = model.retrievers()
+    model, retrievers = trial.add_retrievers(fold.model)
     draft = train_booster(examples, settings.rounds, settings.device, trial.seed, DRAFT_HASTE)
     validation = fold.validate(model.boosted(retrievers, draft.booster))
     examples += label_candidates(retrievers, fold.validation, trial.seed)
@@ -204,10 +219,13 @@ class Recipe:
     device: str
 
     def fit(self, log: Log) -> ListModel:
-        model = self.winner.add_to(start_model(log, self.rules))
+        model = start_model(log, self.rules)
         if self.booster:
-            model = model.boosted(model.retrievers(), self.booster)
-        elif not {"als", "neighbours"} & set(model.rankers):  # For similar items.
+            model, retrievers = self.winner.add_retrievers(model)
+            model = model.boosted(retrievers, self.booster)
+        else:
+            model = self.winner.add_to(model)
+        if not {"als", "neighbours"} & set(model.rankers):  # For similar items.
             model = model.ranked_by("neighbours", fit_neighbours(model.history, "neighbours")).ranked_by(
                 model.method
             )

@@ -10,11 +10,12 @@ from fitmill.core.csr import Csr, read_only
 class Terms(NamedTuple):
     """Of the terms that add up to each wanted entry of a product."""
 
-    total: np.ndarray
+    totals: np.ndarray
+    """A row for the left side's own values, and one for each set of others."""
     largest: np.ndarray
     number: np.ndarray
     lead: np.ndarray
-    """The position, among the left side's entries, of the largest term. -1 where none is above 0."""
+    """The place of the largest term in its row of the left side, from 1. 0 where none is above 0."""
 
 
 def top_products(
@@ -34,25 +35,18 @@ def top_products(
     return np.take_along_axis(columns, order, 1), np.take_along_axis(values, order, 1)
 
 
-def products_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> np.ndarray:
-    """The entries of `rows @ matrix`, which has `width` columns, at the places of those of `wanted`."""
-    from fitmill.lists.kernels import gather_sums
+def terms_at(rows: Csr, matrix: Csr, wanted: Csr, width: int, *other_values: np.ndarray) -> Terms:
+    """The entries of `rows @ matrix`, which has `width` columns, at the places of those of `wanted`.
 
-    totals = np.empty(len(wanted.indices), np.float32)
-    gather_sums(rows.frozen(), matrix.frozen(), wanted.frozen(), totals, np.zeros(width, np.float32))
-    return totals
-
-
-def terms_at(rows: Csr, matrix: Csr, wanted: Csr, width: int) -> Terms:
-    """`products_at`, with more about each entry, in twice the time."""
+    `other_values` stand in for those of `rows`, and cost far less than a call each.
+    """
     from fitmill.lists.kernels import gather_terms
 
-    terms = np.empty((len(wanted.indices), 4), np.float32)
-    gather_terms(rows.frozen(), matrix.frozen(), wanted.frozen(), terms, np.zeros((width, 4), np.float32))
-    total, largest, number, place = terms.T
-    return Terms(
-        total, largest, number, np.where(place, rows.indptr[wanted.row_index()] + place.astype(int) - 1, -1)
-    )
+    values = np.column_stack([rows.data, *other_values]).astype(np.float32)
+    totals, terms = (np.zeros((len(wanted.indices), size), np.float32) for size in (values.shape[1], 3))
+    sides = rows._replace(data=values).frozen(), matrix.frozen(), wanted.frozen()
+    gather_terms(*sides, totals, terms, np.zeros(width, np.int32), np.empty(width + 1, np.uint64))
+    return Terms(totals.T, *terms.T)
 
 
 def dense_products_at(

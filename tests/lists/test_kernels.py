@@ -14,7 +14,7 @@ from fitmill.lists.implicit import ImplicitAls
 from fitmill.lists.metrics import Targets, measure_lists, ndcg_by_chance, score_users
 from fitmill.lists.ranking import top_of_all
 from fitmill.lists.rules import Rules
-from fitmill.lists.sparse import find_entries, products_at, terms_at, top_products
+from fitmill.lists.sparse import find_entries, terms_at, top_products
 from harness import as_log
 
 SEEDS = st.integers(0, 10**6)
@@ -57,15 +57,14 @@ def test_top_products_are_the_largest_of_the_dense_product(seed, n):
 def test_wanted_entries_have_the_dense_terms(seed):
     random = np.random.default_rng(seed)
     left, right, wanted = draw(random, 7, 9), draw(random, 9, 30), draw(random, 7, 30)
-    terms = terms_at(sparse(left), sparse(right), sparse(wanted), 30)
-    np.testing.assert_array_equal(products_at(sparse(left), sparse(right), sparse(wanted), 30), terms.total)
+    terms = terms_at(sparse(left), sparse(right), sparse(wanted), 30, sparse(left**2).data)
     rows, columns = np.nonzero(wanted)
     exact = left[rows] * right.T[columns]
-    assert terms.total.tolist() == exact.sum(axis=1).tolist()
+    assert terms.totals.tolist() == [exact.sum(axis=1).tolist(), (left**2 @ right)[rows, columns].tolist()]
     assert terms.largest.tolist() == exact.max(axis=1).tolist()
     assert terms.number.tolist() == (exact > 0).sum(axis=1).tolist()
-    leads = np.append(sparse(left).indices, -1)[terms.lead]
-    assert leads.tolist() == np.where(exact.any(axis=1), exact.argmax(axis=1), -1).tolist()
+    places = np.cumsum(left > 0, axis=1)[rows, exact.argmax(axis=1)]
+    assert terms.lead.tolist() == np.where(exact.any(axis=1), places, 0).tolist()
 
 
 @given(SEEDS)

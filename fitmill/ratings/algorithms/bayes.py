@@ -28,12 +28,19 @@ NOISE_PRIOR_RATINGS = 40
 """A user's own noise level counts as much as the common one at this many ratings."""
 WARM_UP = 20
 """Draws gain weight in the average until this one."""
+RELAXATION = -0.8
+"""A draw lands on the far side of its mean from the last one (Adler, 1981). The distribution stays the same,
+and the average settles in about a third of the draws."""
+DENSE_RATINGS = 40
+"""With so many ratings for each id, a higher rank pays, and fewer draws are needed."""
 
 
 class Bayes(Factorization):
     @classmethod
     def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
-        return {"factors": [23], "iterations": [200]}
+        if len(ratings) >= DENSE_RATINGS * (len(ratings.user_ids) + len(ratings.item_ids)):
+            return {"factors": [31], "iterations": [40]}
+        return {"factors": [23], "iterations": [160]}
 
     def start(self, ratings: Ratings, seed: int) -> Trainer:
         return BayesTrainer(ratings, self, seed)
@@ -81,6 +88,8 @@ class _Chain:
         self.expected[:-1] = solve(
             self.rated, fixed, self._precision, prior_terms=self._terms, weights=weights, noise=self._noise
         )
+        self._noise *= np.float32(np.sqrt(1 - RELAXATION**2))
+        self._noise += np.float32(RELAXATION) * (self.rows - self.expected[:-1])
         self.rows = self.expected[:-1] + self._noise
 
     def add_variances(self, other: _Chain, has_biases: bool, weight: float) -> None:
