@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.raw import RawTable
@@ -107,8 +108,8 @@ class EventsModel(Recommender):
         listed = make_lists(
             self.fitted, take, user_index, self._list_length(n), self._allow(where, only, exclude)
         )
-        table = self._list_table(user_ids.array, listed, {}, self._name_sources(user_index < 0, "history"))
-        return table, list(log.item_ids[~is_known])
+        table = self._list_table(pa.array(user_ids), listed, {}, user_index < 0, "history")
+        return table.to_pandas(), list(log.item_ids[~is_known])
 
     def _find_history_columns(self, raw: RawTable, settings: EventsData) -> Columns:
         """A setting for a column that the log had need not find one here. A role that it lacked stays
@@ -133,9 +134,7 @@ class EventsModel(Recommender):
         return found
 
     def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
-        """Users alone get lists, items alone similar items, and both the lists for those histories."""
-        if (table := self._answer_lists(request, parameters)) is not None:
-            return table
+        """Users with items get the lists for those histories."""
         if "item" not in request:
             raise InputError(
                 "Send the column user for lists, item for similar items, or both for a history's list."

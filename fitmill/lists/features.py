@@ -130,7 +130,9 @@ class Features:
         table.columns["hop_per_item"] = hop / own.lengths()[table.rows]
         table.columns["hop_per_neighbourhood"] = hop / (table.columns["item_neighbourhood"] + 1e-6)
         table.add_standardized("hop_by_strength", by_strength)
-        table.columns["linked_strength"] = (by_strength + 1e-9) / (hop + 1e-9) / table.columns["user_strength"]
+        table.columns["linked_strength"] = (
+            (by_strength + 1e-9) / (hop + 1e-9) / table.columns["user_strength"]
+        )
         table.add_standardized("hop_by_rarity", by_rarity)
         first = candidates.first_hop
         sharpened = first.data**2 / np.sqrt(self.items["share"][first.indices])

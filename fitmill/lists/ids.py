@@ -21,7 +21,10 @@ class Located(NamedTuple):
     distinct: pd.Index
 
     def texts(self) -> pd.api.extensions.ExtensionArray:
-        return pd.array(pa.array(self.distinct).take(pa.array(self.codes, mask=self.codes < 0)), dtype="str")
+        return pd.array(self.arrow_texts(), dtype="str")
+
+    def arrow_texts(self) -> pa.Array:
+        return pa.array(self.distinct.array).take(pa.array(self.codes, mask=self.codes < 0))
 
 
 def locate(values: Any, known_ids: pd.Index) -> Located:

@@ -21,7 +21,7 @@ from fitmill.lists.ranking import Reason
 from fitmill.storage.models import Model, Request
 
 ROWS_AT_ONCE = 2**19
-_REASONS = pd.array([reason.name.lower() for reason in Reason], dtype="str")
+_REASONS = pa.array([reason.name.lower() for reason in Reason], pa.large_string())
 
 
 class Listed(NamedTuple):
@@ -95,23 +95,28 @@ class Recommender(Model):
         self, users: Any = None, n: int = 10, *, where: Any = None, only: Any = None, exclude: Any = None
     ) -> pd.DataFrame:
         """`n` items for each user, or for all. An unknown user gets what is trending, or else popular."""
-        parts = list(self.recommend_batches(users, n, where=where, only=only, exclude=exclude))
-        return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+        return pa.concat_tables(self._list_tables(users, n, where, only, exclude)).to_pandas()
 
     def recommend_batches(
         self, users: Any = None, n: int = 10, *, where: Any = None, only: Any = None, exclude: Any = None
     ) -> Iterator[pd.DataFrame]:
         """The table of `recommend`, a bounded part at a time."""
+        return (table.to_pandas() for table in self._list_tables(users, n, where, only, exclude))
+
+    def _list_tables(
+        self, users: Any, n: int = 10, where: Any = None, only: Any = None, exclude: Any = None
+    ) -> Iterator[pa.Table]:
+        """In Arrow, since pandas would take as long over one list as the model does."""
         model, n, allowed = self.list_model, self._list_length(n), self._allow(where, only, exclude)
         if users is None:
-            ids, index = model.history.user_ids.array, np.arange(len(model.history.user_ids))
+            ids, index = pa.array(model.history.user_ids), np.arange(len(model.history.user_ids))
         else:
             located = locate(users, model.history.user_ids)
-            ids, index = located.texts(), located.positions
+            ids, index = located.arrow_texts(), located.positions
         for rows in batches(len(index), max(1, ROWS_AT_ONCE // n)) or [slice(0)]:
             listed = make_lists(model, model.take, index[rows], n, allowed)
             own = self._own_columns(index[rows][listed.rows], listed.items)
-            yield self._list_table(ids[rows], listed, own, self._name_sources(index[rows] < 0, "model"))
+            yield self._list_table(ids[rows], listed, own, index[rows] < 0, "model")
 
     def similar(
         self, item: Any, n: int = 10, *, where: Any = None, only: Any = None, exclude: Any = None
@@ -124,18 +129,26 @@ class Recommender(Model):
         ]
         table = {
             "rank": np.arange(len(kept)) + 1,
-            "item": self._item_ids.array.take(items[kept]),
+            "item": self._item_texts.take(items[kept]),
             "similarity": similarities[kept].astype(float),
         }
-        return pd.DataFrame(table | self._titled("title", items[kept]))
+        return pa.table(table | self._titled("title", items[kept])).to_pandas()
 
     def answer(self, request: Request, parameters: Mapping[str, Any]) -> pa.Table:
+        """Users alone get lists, and items alone similar items."""
         self.refuse_unread(request, parameters)
-        table = self._answer(pd.DataFrame(request), parameters)
+        if any(pd.isna(request[role]).any() for role in ("user", "item") if role in request):
+            raise InputError("An id is blank. MLflow's own server reads NA in CSV as one: send it JSON.")
+        if list(request) == ["user"]:
+            return pa.concat_tables(self._list_tables(request["user"], **parameters))
+        request = pd.DataFrame(request)
+        answer = self._answer_similar if list(request) == ["item"] and len(request) else self._answer
+        table = answer(request, parameters)
         return pa.table({name: pa.array(column.array, from_pandas=True) for name, column in table.items()})
 
     @abstractmethod
-    def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame: ...
+    def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+        """Any other request."""
 
     def warm_up(self) -> None:
         self.answer(pd.DataFrame({"user": self.list_model.history.user_ids[:1]}), {})
@@ -151,22 +164,18 @@ class Recommender(Model):
     def request_parameters(self) -> dict[str, Any]:
         return {"n": 10, "where": [], "only": [], "exclude": []}
 
-    def _answer_lists(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame | None:
-        """Users alone get lists, and items alone similar items. None for any other request."""
-        if any(request[role].hasnans for role in ("user", "item") if role in request):
-            raise InputError("An id is blank. MLflow's own server reads NA in CSV as one: send it JSON.")
-        if list(request) == ["user"]:
-            return self.recommend(request["user"], **parameters)
-        if list(request) == ["item"] and len(request):
-            ids = locate(request["item"], self._item_ids).texts()
-            return pd.concat(
-                [self.similar(item, **parameters).assign(similar_to=item) for item in ids], ignore_index=True
-            )
-        return None
+    def _answer_similar(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
+        ids = locate(request["item"], self._item_ids).texts()
+        tables = [self.similar(item, **parameters).assign(similar_to=item) for item in ids]
+        return pd.concat(tables, ignore_index=True)
 
     @property
     def _item_ids(self) -> pd.Index:
         return self.list_model.history.item_ids
+
+    @cached_property
+    def _item_texts(self) -> pa.Array:
+        return pa.array(self._item_ids)
 
     @cached_property
     def _item_titles(self) -> pd.Series | None:
@@ -199,32 +208,32 @@ class Recommender(Model):
         """What a pipeline adds to the lists of the model's own users."""
         return {}
 
-    def _name_sources(self, is_stranger: np.ndarray, personal: str) -> pd.api.extensions.ExtensionArray:
-        is_shared = is_stranger | (self.list_model.method in ("popular", "trending"))
-        return pd.array([personal, "popular"], dtype="str").take(is_shared.astype(np.int8))
-
     def _list_table(
         self,
-        user_ids: pd.api.extensions.ExtensionArray,
+        user_ids: pa.Array,
         listed: Listed,
         own: Mapping[str, np.ndarray],
-        sources: pd.api.extensions.ExtensionArray,
-    ) -> pd.DataFrame:
-        item_ids = self._item_ids.array
+        is_stranger: np.ndarray,
+        personal: str,
+    ) -> pa.Table:
+        """`personal` is the source of a list that is the user's own."""
+        is_shared = is_stranger | (self.list_model.method in ("popular", "trending"))
+        sources = pa.array([personal, "popular"], pa.large_string())
+        leads = pa.array(listed.leads, mask=listed.leads < 0)
         table = {
             "user": user_ids.take(listed.rows),
             "rank": listed.places + 1,
-            "item": item_ids.take(listed.items),
+            "item": self._item_texts.take(listed.items),
             "score": listed.scores.astype(float),
             **own,
-            "source": sources.take(listed.rows),
+            "source": sources.take(is_shared.astype(np.int8)[listed.rows]),
             **self._titled("title", listed.items),
             "reason": _REASONS.take(listed.reasons),
-            "because": item_ids.take(listed.leads, allow_fill=True),
-            **self._titled("because_title", listed.leads),
+            "because": self._item_texts.take(leads),
+            **self._titled("because_title", leads),
         }
-        return pd.DataFrame(table, copy=False)
+        return pa.table(table)
 
-    def _titled(self, column: str, item_index: np.ndarray) -> dict[str, pd.api.extensions.ExtensionArray]:
+    def _titled(self, column: str, item_index: np.ndarray | pa.Array) -> dict[str, pa.Array]:
         titles = self._item_titles
-        return {} if titles is None else {column: titles.array.take(item_index, allow_fill=True)}
+        return {} if titles is None else {column: pa.array(titles.array).take(item_index)}

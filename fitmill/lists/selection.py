@@ -12,18 +12,18 @@ from fitmill.core.errors import InputError
 from fitmill.core.grid import Candidate, expand_grid, name_candidate
 from fitmill.core.metrics import Metrics
 from fitmill.core.parallel import map_threads, serial_blas
-from fitmill.lists.graph import Graph
-from fitmill.lists.reranking import Retrievers
 from fitmill.core.results import Fit, Selection, select
 from fitmill.core.settings import Settings
 from fitmill.core.split import Window
 from fitmill.lists.boosting import FEWEST_HITS, collect_examples, count_hits, label_candidates, train_booster
+from fitmill.lists.graph import Graph
 from fitmill.lists.history import find_now, summarize
 from fitmill.lists.implicit import ImplicitAls
 from fitmill.lists.log import Log
 from fitmill.lists.metrics import LIST_LENGTH, METRIC, Targets, find_targets, measure_lists
 from fitmill.lists.model import ListModel
 from fitmill.lists.neighbours import fit_neighbours
+from fitmill.lists.reranking import Retrievers
 from fitmill.lists.rules import Rules
 from fitmill.lists.settings import ListSettings, Method
 from fitmill.lists.splitting import FEWEST_USERS, Split

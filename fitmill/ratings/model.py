@@ -119,14 +119,12 @@ class RatingsModel(Recommender):
         user_index = np.array([0 if known.any() else -1])
         listed = make_lists(lister, take, user_index, self._list_length(n), self._allow(where, only, exclude))
         scores = predictor.score(np.full(len(listed.items), stand_in), self._own_items[listed.items])
-        sources = self._name_sources(user_index < 0, "given_ratings")
-        table = self._list_table(user_ids.array, listed, {"prediction": clip(scores, self.scale)}, sources)
-        return table, list(ids[index < 0])
+        own = {"prediction": clip(scores, self.scale)}
+        table = self._list_table(pa.array(user_ids), listed, own, user_index < 0, "given_ratings")
+        return table.to_pandas(), list(ids[index < 0])
 
     def _answer(self, request: pd.DataFrame, parameters: Mapping[str, Any]) -> pd.DataFrame:
         """Users and items get predictions, and items with ratings a new user's list."""
-        if (table := self._answer_lists(request, parameters)) is not None:
-            return table
         if {"user", "item"} <= set(request):
             if filters := [name for name in parameters if name != "n"]:
                 raise InputError(
