@@ -42,6 +42,8 @@ from fitmill.tasks.shared import Ingested, Report, ingest_file, ingest_files, li
 
 SIDE_BY_SIDE_RATINGS = 3_000_000
 """Above this, one fit keeps every core busy, and a second would only double the memory."""
+RATINGS_PER_ID = 10
+"""A user or an item takes the memory of so many ratings."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,8 @@ def train_each(
         for trial in planned.result.trials
         for name, fold in zip(splitting.name_folds(settings.split), folds, strict=True)
     ]
-    threads = thread_count() if cleaned.result.audit.kept < SIDE_BY_SIDE_RATINGS else 1
+    size = cleaned.result.audit.kept + RATINGS_PER_ID * sum(cleaned.result.sizes.values())
+    threads = thread_count() if size < SIDE_BY_SIDE_RATINGS else 1
     with executor(settings.run, threads) as runner:
         fits = run_each(calls, runner)
     return [fits[start : start + len(folds)] for start in range(0, len(fits), len(folds))]

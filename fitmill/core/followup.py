@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.audit import RowAudit
-from fitmill.core.errors import NoOutcomes
+from fitmill.core.errors import InputError, NoOutcomes
 from fitmill.core.metrics import Metrics, as_loss
 from fitmill.core.promotion import FEWEST_CASES
 
@@ -53,7 +53,7 @@ class FollowUp:
                 f"{source} has no later outcome to judge the model by: {self.audit.explain_dropped()}."
             )
         if not self.metrics:
-            raise NoOutcomes(f"No user in {source} is known to the model and has an item that it could list.")
+            raise InputError(f"No user in {source} is known to the model and has an item that it could list.")
 
 
 def judge_promise(

@@ -87,21 +87,35 @@ def factorize_text(column: pa.ChunkedArray, *, keeps_point: bool = False) -> tup
 def factorize_ids(column: pa.ChunkedArray) -> tuple[np.ndarray, pd.Index]:
     """As `factorize_text`, with the texts by length and then by letters: for whole numbers, their own order.
 
-    So a model does not depend on whether its ids came as numbers, which need no hashing if they are small.
+    So a model does not depend on whether its ids came as numbers.
     """
-    if pa.types.is_integer(column.type) and len(column) and not column.null_count:
-        numbers = column.to_numpy()
-        if numbers.min() >= 0 and (highest := int(numbers.max())) < 4 * len(numbers):
-            present = np.zeros(highest + 1, bool)
-            present[numbers] = True
-            texts = pd.Index(pa.array(np.flatnonzero(present)).cast(pa.string()), dtype="str")
-            return relabel(numbers, np.cumsum(present, dtype=np.int32) - np.int32(1)), texts
+    is_whole = pa.types.is_integer(column.type) and len(column) and not column.null_count
+    if is_whole and (numbers := column.to_numpy()).min() >= 0:
+        codes, distinct = _factorize_whole(numbers)
+        return codes, pd.Index(pa.array(distinct).cast(pa.string()), dtype="str")
     codes, texts = factorize_text(column)
     keys = pa.table({"length": pc.binary_length(plain := pa.array(texts)), "text": plain})
     order = pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]).to_numpy()
     places = np.full(len(texts) + 1, -1, np.int32)
     places[order] = np.arange(len(texts))
     return relabel(codes, places), texts[order]
+
+
+def _factorize_whole(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each number's position among the distinct ones, ascending. Small numbers need no hashing."""
+    if (highest := int(numbers.max())) < 4 * len(numbers):
+        present = np.zeros(highest + 1, bool)
+        present[numbers] = True
+        return relabel(numbers, np.cumsum(present, dtype=np.int32) - np.int32(1)), np.flatnonzero(present)
+    coded = pa.array(numbers).dictionary_encode()
+    distinct, places = np.unique(coded.dictionary, return_inverse=True)
+    return relabel(_positions(coded), places.astype(np.int32)), distinct
+
+
+def find_positions(ids: pd.Index, among: pd.Index) -> np.ndarray:
+    """int32, with -1 for an unknown id. `get_indexer` would keep a Python object for each of `among`."""
+    asked, known = (pa.array(each, pa.large_string()) for each in (ids, among))
+    return np.array(pc.index_in(asked, known).fill_null(-1))
 
 
 def relabel(codes: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from fitmill.core.parallel import batches, map_threads, serial_blas
 from fitmill.core.progress import report_progress
 from fitmill.core.split import draw_uniform
+from fitmill.core.text import find_positions
 from fitmill.lists.history import find_now
 from fitmill.lists.log import Log
 from fitmill.lists.metrics import find_targets
@@ -101,7 +102,7 @@ def label_candidates(retrievers: Retrievers, hidden: Log, seed: int) -> list[Exa
     """The retrievers have not seen the `hidden` rows."""
     history, rules = retrievers.features.history, retrievers.features.rules
     targets = find_targets(hidden, history, rules)
-    user_index = history.user_ids.get_indexer(targets.user_ids)
+    user_index = find_positions(targets.user_ids, history.user_ids)
 
     def label(rows: slice) -> Examples:
         users, wanted = history.take(user_index[rows], repeats=rules.repeats), targets.pairs.rows(rows)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fitmill.core.metrics import Metrics
 from fitmill.core.promotion import Comparison
+from fitmill.core.text import find_positions
 from fitmill.lists.log import Log
 from fitmill.lists.metrics import (
     LIST_LENGTH,
@@ -53,7 +54,7 @@ def judge_lists(
     history, winner = model.history, recipe.winner.name if recipe else model.method
     if not len(targets := find_targets(test, history, model.rules)):
         return ListTest()
-    user_index, catalogue = history.user_ids.get_indexer(targets.user_ids), len(history.item_ids)
+    user_index, catalogue = find_positions(targets.user_ids, history.user_ids), len(history.item_ids)
     others = {name: other for name in baselines if (other := _as_baseline(name, model, recipe))}
     scores, by_user = {}, {}
     for name, each in ({winner: model} | others).items():
@@ -104,7 +105,7 @@ def _by_activity(ndcg: pd.DataFrame, activity: np.ndarray, model: ListModel, tes
         pd.cut(activity, [*_ACTIVITY.values(), np.inf], right=False, labels=list(_ACTIVITY))
     )
     table = pd.concat([groups.size().rename("users"), groups.mean()], axis=1).rename(index=str)
-    is_new = model.history.user_ids.get_indexer(test.user_ids) < 0
+    is_new = find_positions(test.user_ids, model.history.user_ids) < 0
     if len(strangers := Targets.of(test, is_new[test.user_index], model.history.item_ids, model.rules)):
         lists = np.repeat(model.top_for_strangers(LIST_LENGTH).items, len(strangers), axis=0)
         first = {"users": len(strangers), ndcg.columns[0]: score_users(lists, strangers)[METRIC].mean()}

@@ -4,6 +4,7 @@ import numpy as np
 
 from fitmill.core.csr import count_each
 from fitmill.core.promotion import Comparison
+from fitmill.core.text import find_positions
 from fitmill.lists.history import seen_by_any
 from fitmill.lists.log import Log
 from fitmill.lists.metrics import LIST_LENGTH, METRIC, Targets, score_users
@@ -17,7 +18,7 @@ def compare_lists(
     champion."""
     rules, histories = challenger.rules, [challenger.history, champion.history]
     is_judged = np.logical_and(
-        *(history.user_ids.get_indexer(held_out.user_ids) >= 0 for history in histories)
+        *(find_positions(held_out.user_ids, history.user_ids) >= 0 for history in histories)
     )
     if rules.by_time and not champion.rules.by_time:
         # The champion has seen into this period, and so knows what these users did next.
@@ -31,7 +32,7 @@ def compare_lists(
         targets = Targets.of(held_out, rows, history.item_ids, rules)
         # What either model has seen cannot be a hit, so it must not take a place in the other's list.
         banned = None if rules.repeats else seen_by_any(histories, targets.user_ids, history.item_ids)
-        lists = model.top_items(history.user_ids.get_indexer(targets.user_ids), LIST_LENGTH, banned)
+        lists = model.top_items(find_positions(targets.user_ids, history.user_ids), LIST_LENGTH, banned)
         return np.asarray(score_users(lists, targets)[METRIC])
 
     return Comparison("lists", "nDCG", ndcg(challenger), ndcg(champion), "users with rows that neither saw")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fitmill.core.csr import Csr, count_each
+from fitmill.core.text import find_positions
 from fitmill.lists.log import Log
 from fitmill.lists.rules import Rules
 from fitmill.storage.files import load_array
@@ -161,8 +162,8 @@ def seen_by_any(histories: Sequence[History], user_ids: pd.Index, item_ids: pd.I
     """A row for each of these users, whom all the histories know: what any has of them among `item_ids`."""
     rows, items = [], []
     for history in histories:
-        pairs, _ = history.by_user.take(history.user_ids.get_indexer(user_ids))
-        found = item_ids.get_indexer(history.item_ids).astype(np.int32)[pairs.indices]
+        pairs, _ = history.by_user.take(find_positions(user_ids, history.user_ids))
+        found = find_positions(history.item_ids, item_ids)[pairs.indices]
         rows.append(pairs.row_index()[found >= 0])
         items.append(found[found >= 0])
     row, item = np.concatenate(rows), np.concatenate(items)

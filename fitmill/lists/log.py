@@ -13,7 +13,7 @@ from fitmill.core.csr import count_each
 from fitmill.core.errors import InputError
 from fitmill.core.parallel import batches, map_threads
 from fitmill.core.split import hash_texts, mix
-from fitmill.core.text import as_column, factorize_ids, relabel
+from fitmill.core.text import as_column, factorize_ids, find_positions, relabel
 from fitmill.storage.tables import read_ids, read_table, write_ids, write_table
 
 THIN_IDS = 300_000
@@ -90,8 +90,8 @@ class Log:
 
     def indexed_by(self, user_ids: pd.Index, item_ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Each row's user and item as positions among other ids, with -1 for an unknown one."""
-        users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
-        return users.astype(np.int32)[self.user_index], items.astype(np.int32)[self.item_index]
+        users, items = find_positions(self.user_ids, user_ids), find_positions(self.item_ids, item_ids)
+        return users[self.user_index], items[self.item_index]
 
     def write(self, folder: Path) -> None:
         """`events.parquet` holds positions among the ids of the two other tables."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fitmill.core.csr import Csr
 from fitmill.core.metrics import Metrics
+from fitmill.core.text import find_positions
 from fitmill.lists.history import History
 from fitmill.lists.log import Log
 from fitmill.lists.rules import Rules
@@ -43,7 +44,7 @@ class Targets:
         kept = np.flatnonzero(rows & is_judged[held_out.user_index])
         kept = kept[np.unique(held_out.pair_keys(kept), return_index=True)[1]]
         counts = np.bincount(held_out.user_index[kept], minlength=len(is_judged))[is_judged]
-        items = item_ids.get_indexer(held_out.item_ids).astype(np.int32)[held_out.item_index[kept]]
+        items = find_positions(held_out.item_ids, item_ids)[held_out.item_index[kept]]
         return cls(held_out.user_ids[is_judged], Csr(np.append(0, np.cumsum(counts)), items, gains[kept]))
 
     def gains_in(self, lists: np.ndarray) -> np.ndarray:
@@ -62,7 +63,7 @@ class Targets:
 
 def find_targets(held_out: Log, history: History, rules: Rules, most: int = JUDGED_USERS) -> Targets:
     """Those of the users whom the history knows. Unless lists repeat, only what is new to its user counts."""
-    rows = (history.user_ids.get_indexer(held_out.user_ids) >= 0)[held_out.user_index]
+    rows = (find_positions(held_out.user_ids, history.user_ids) >= 0)[held_out.user_index]
     if not rules.repeats and not rules.scale:  # A pair has one rating, so a held-out one is always new.
         rows &= ~history.holds(held_out)
     return Targets.of(held_out, rows, history.item_ids, rules, most)

@@ -15,6 +15,7 @@ from fitmill.core.parallel import map_threads, serial_blas
 from fitmill.core.results import Fit, Selection, select
 from fitmill.core.settings import Settings
 from fitmill.core.split import Window
+from fitmill.core.text import find_positions
 from fitmill.lists.boosting import FEWEST_HITS, collect_examples, count_hits, label_candidates, train_booster
 from fitmill.lists.graph import Graph
 from fitmill.lists.history import find_now, summarize
@@ -99,7 +100,7 @@ class Fold:
     def validate(self, model: ListModel) -> Metrics:
         if len(self.targets) < FEWEST_USERS:
             return {}
-        lists = model.top_items(model.history.user_ids.get_indexer(self.targets.user_ids), LIST_LENGTH)
+        lists = model.top_items(find_positions(self.targets.user_ids, model.history.user_ids), LIST_LENGTH)
         return measure_lists(lists, self.targets, len(model.history.item_ids))
 
 
@@ -116,7 +117,7 @@ def _find_methods(settings: ListSettings, rules: Rules, log: Log) -> list[Method
 def plan_trials(settings: ListSettings, rules: Rules, log: Log, seed: int) -> Plan:
     methods, rows, items = _find_methods(settings, rules, log), len(log), len(log.item_ids)
     axes = {name: getattr(settings, name) for name in ("factors", "regularization", "confidence")}
-    axes["factors"] = settings.factors or [8 if log.is_thin else 64]
+    axes["factors"] = settings.factors or [8 if log.is_thin else settings.usual_rank]
     is_wide = not settings.factors and items > WIDE_ITEMS and rows <= WIDE_ROWS
     grid = [ImplicitAls(**values, iterations=settings.iterations) for values in expand_grid(axes)]
     trials = []
@@ -135,7 +136,9 @@ def plan_trials(settings: ListSettings, rules: Rules, log: Log, seed: int) -> Pl
         notes.append(
             "With so few rows for each user and item, auto leaves out xgboost. Name it to run it anyway."
         )
-    return Plan(methods=methods, trials=trials, booster_factors=128 if is_wide else None, notes=notes)
+    return Plan(
+        methods=methods, trials=trials, booster_factors=settings.wide_rank if is_wide else None, notes=notes
+    )
 
 
 def run_trial(fold: Fold, trial: Trial) -> Fit:

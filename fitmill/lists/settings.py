@@ -1,6 +1,6 @@
 """The settings of lists, which are `model.*` for events and `ranking.*` for ratings."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,6 +16,9 @@ Rank = Annotated[int, Field(ge=1, le=limits.FACTORS)]
 
 
 class ListSettings(Settings):
+    usual_rank: ClassVar[int] = 64
+    wide_rank: ClassVar[int | None] = 128
+
     algorithm: Grid[Literal["auto", Method]] = Field(default_factory=lambda: ["auto"])  # type: ignore[arg-type]
     """The ways of making lists that validation rows choose from. `auto` is all that suit the data."""
     factors: Grid[Rank] | None = None

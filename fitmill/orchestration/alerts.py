@@ -24,11 +24,15 @@ class Alert(NamedTuple):
     next_step: str
 
 
+def without_quoted(message: str) -> str:
+    """The first line of a library's message. What it quotes may be anything, so that is left out."""
+    return re.sub(r"""(['"]).*\1""", "[...]", without_login(message).partition("\n")[0])
+
+
 def of_error(error: BaseException, next_step: str) -> Alert:
-    """What a library's message quotes may be anything, so it is left out."""
     cause = shareable(error)
     if not type(error).__module__.startswith("fitmill."):
-        cause = f"{type(error).__name__}: {re.sub(r'''(['"]).*\1''', '[...]', cause.partition('\n')[0])}"
+        cause = f"{type(error).__name__}: {without_quoted(cause)}"
     return Alert("failed", cause, next_step)
 
 

@@ -82,7 +82,7 @@ def tell_silent_failures(client: SyncPrefectClient, workspace: Workspace) -> Non
         ):
             is_news = run.state and datetime.now(UTC) - run.state.timestamp < STALE
             if run.state and is_news and run.labels.get(TOLD_LABEL) != run.run_count:
-                cause = run.state.message or "No cause was recorded."
+                cause = alerts.without_quoted(run.state.message or "No cause was recorded.")
                 if run.state.is_crashed():
                     alert = Alert("crashed", cause, AFTER_CRASH)
                 else:

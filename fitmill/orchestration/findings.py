@@ -15,7 +15,7 @@ def of_held_back(version: Version, verdict: str) -> Alert:
     return Alert(
         "held a model back",
         verdict,
-        f"Read its report. `fitmill promote {version.reference}` makes it the champion all the same.",
+        f"Read its report. `fitmill promote {version.reference}` makes it the champion.",
     )
 
 

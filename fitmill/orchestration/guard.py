@@ -21,9 +21,9 @@ def own_origin_only(app: ASGIApp) -> ASGIApp:
         if scope["type"] != "lifespan":
             headers = Headers(scope=scope)
             host = headers.get("host", "")
-            if (host not in LOOPBACK_NAMES and host.rpartition(":")[0] not in LOOPBACK_NAMES) or headers.get(
-                "origin", f"http://{host}"
-            ) != f"http://{host}":
+            is_loopback = host in LOOPBACK_NAMES or host.rpartition(":")[0] in LOOPBACK_NAMES
+            is_own_origin = headers.get("origin") in (None, f"http://{host}")
+            if not (is_loopback and is_own_origin):
                 return await PlainTextResponse("Other origins are refused.", 403)(scope, receive, send)
         return await app(scope, receive, send)
 

@@ -1,7 +1,7 @@
 """The settings of the ratings pipeline."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -137,10 +137,13 @@ class ModelSettings(Settings):
 
 
 class RankingSettings(ListSettings):
+    usual_rank: ClassVar[int] = 32
+    wide_rank: ClassVar[int | None] = None
+
     enabled: bool = True
     """Also fit a model of who likes what, which makes the lists. Without it, the predicted rating does."""
-    factors: Grid[Rank] = Field(default_factory=lambda: [32])
-    """The rank of implicit ALS."""
+    factors: Grid[Rank] | None = None
+    """The rank of implicit ALS. Unset: 32."""
     split: SplitKind = "auto"
     """`auto` chooses and tests lists on the latest periods where there are times and enough users come
     back."""

@@ -15,8 +15,9 @@ LARGE_ROWS = 150_000
 PILOT_ROWS = 20_000
 
 
-def batch_rows(encoder: Encoder) -> int:
-    return max(1, BATCH_CELLS // len(encoder.owners(linear=True)))
+def batch_rows(encoder: Encoder, *, dense: bool) -> int:
+    """A sparse row has an entry per slot, and a dense one per column of the one-hot matrix."""
+    return 1 + BATCH_CELLS // len(encoder.owners(linear=True) if dense else encoder.slots)
 
 
 def take_rows(coded: pd.DataFrame, rows: slice) -> pd.DataFrame:
@@ -33,7 +34,7 @@ def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) ->
         return xgboost.DMatrix(encoder.for_trees(coded), labels, weight=weights)
     is_large = len(labels) >= LARGE_ROWS and parameters["device"] == "cpu"
     order = _alike_together(coded, labels, encoder) if is_large else np.s_[:]
-    coded, parts = coded.iloc[order], batches(len(labels), 1 + BATCH_CELLS // len(encoder.slots))
+    coded, parts = coded.iloc[order], batches(len(labels), batch_rows(encoder, dense=False))
     matrix = bin_batches(
         lambda: (encoder.for_trees(coded.iloc[rows]) for rows in parts), parameters.get("max_bin", 256)
     )
@@ -74,5 +75,5 @@ def predict_outputs(
         matrix = encoder.for_trees(some)
         return np.array(booster.inplace_predict(matrix, predict_type="margin" if margins else "value"))
 
-    size = batch_rows(encoder) if linear else 1 + BATCH_CELLS // len(encoder.slots)
+    size = batch_rows(encoder, dense=linear)
     return np.concatenate([predict(rows) for rows in batches(len(coded), size)], dtype=float)

@@ -135,7 +135,7 @@ class Encoder(Settings):
             )
         return cls(slots=_set_rare_aside(slots, features))
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [slot.name for slot in self.slots]
 

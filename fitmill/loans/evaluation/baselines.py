@@ -82,7 +82,7 @@ def predict_baselines(
 
     with warnings.catch_warnings(action="ignore"), serial_blas():
         map_threads(fit, names)
-        pieces = map_threads(predict, batches(len(test.labels), min(batch_rows(encoder), 2**14)))
+        pieces = map_threads(predict, batches(len(test.labels), min(batch_rows(encoder, dense=True), 2**14)))
     predicted, notes = {}, []
     for name, *parts in zip(names, *pieces, strict=True):
         predictions = np.concatenate(parts, dtype=float)

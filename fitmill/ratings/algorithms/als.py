@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitmill.core.csr import count_each
 from fitmill.core.parallel import map_threads
 from fitmill.core.ridge import Regressors, solve, squared_errors
 from fitmill.ratings.algorithms.base import Axes, Trainer
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 SMALLEST_PENALTY = 1e-4
 """Keeps a row with fewer ratings than factors solvable in float32."""
+START_SHRINKAGE = 10
+"""An item's bias starts as its mean, as if it had so many more ratings of 0."""
 OVERSHOOT = 1.4
 """A row moves this many times the way to its solution. Below 2 the objective still falls, and faster."""
 
@@ -47,6 +50,9 @@ class AlsTrainer:
         self.users = np.zeros((len(ratings.user_ids), size), np.float32)
         self.items = np.zeros((len(ratings.item_ids), size), np.float32)
         self.items[:, : algorithm.factors] = algorithm.draw_start(random, len(self.items), ratings, 0.1)
+        if algorithm.biases:
+            sums = count_each(ratings.item_index, len(self.items), ratings.values)
+            self.items[:, -1] = sums / (ratings.item_counts + START_SHRINKAGE)
         self._reach = np.float32(1)  # From the random start, a row goes to its solution and no further.
 
     def advance(self, most: int, ceiling: float) -> tuple[int, np.ndarray]:

@@ -31,16 +31,14 @@ WARM_UP = 20
 RELAXATION = -0.8
 """A draw lands on the far side of its mean from the last one (Adler, 1981). The distribution stays the same,
 and the average settles in about a third of the draws."""
-DENSE_RATINGS = 40
-"""With so many ratings for each id, a higher rank pays, and fewer draws are needed."""
 
 
 class Bayes(Factorization):
     @classmethod
     def default_grid(cls, ratings: Ratings, given: Mapping[str, list[Any]]) -> Axes:
-        if len(ratings) >= DENSE_RATINGS * (len(ratings.user_ids) + len(ratings.item_ids)):
-            return {"factors": [31], "iterations": [40]}
-        return {"factors": [23], "iterations": [160]}
+        """The more ratings an id has, the higher a rank pays, and the less its draws scatter."""
+        per_id = len(ratings) / (len(ratings.user_ids) + len(ratings.item_ids))
+        return {"factors": [31 if per_id >= 15 else 23], "iterations": [40 if per_id >= 40 else 160]}
 
     def start(self, ratings: Ratings, seed: int) -> Trainer:
         return BayesTrainer(ratings, self, seed)

@@ -21,14 +21,15 @@ def describe_raters(by_user: Csr, by_item: Csr, count: int, random: np.random.Ge
 
 def _describe(rated: Csr, width: int, count: int, random: np.random.Generator) -> np.ndarray:
     from scipy import sparse  # Checking settings needs no SciPy.
+    from sklearn.utils.extmath import randomized_svd
 
     counts = np.diff(rated.indptr)
     entries = np.repeat(counts.astype(np.float32) ** -0.5, counts)
     matrix = sparse.csr_array((entries, rated.indices, rated.indptr), shape=(len(counts), width))
-    vectors = matrix @ random.standard_normal((width, min(count + 8, *matrix.shape)), np.float32)
-    for _ in range(POWER_STEPS):
-        vectors = matrix @ _principal(matrix.T @ _principal(vectors, -0.5), -0.5)
-    vectors = _principal(vectors, 0)[:, :count]
+    left, singular_values, _ = randomized_svd(
+        matrix, min(count, *matrix.shape), n_iter=POWER_STEPS, random_state=int(random.integers(2**32))
+    )
+    vectors = left * singular_values
     vectors = np.vstack([vectors, np.zeros_like(vectors[:1])])
     sizes = np.log(np.append(counts, 0) + 1.0)
     traits = np.column_stack(
@@ -38,10 +39,3 @@ def _describe(rated: Csr, width: int, count: int, random: np.random.Generator) -
         ]
     )
     return np.column_stack([np.ones(len(traits)), traits]).astype(np.float32)
-
-
-def _principal(vectors: np.ndarray, power: float) -> np.ndarray:
-    """The columns turned to their principal axes, largest first, and scaled by their squares to `power`."""
-    squares, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
-    scales = np.maximum(squares, 1e-6 * squares[-1] + 1e-30) ** power
-    return vectors @ (axes * scales)[:, ::-1].astype(np.float32)
