@@ -10,6 +10,7 @@ USUAL = {
     "fits": fits.time_fits,
     "lists": fits.time_lists,
     "ratings-flow": flows.time_ratings_flow,
+    "release": flows.time_beside_release,
     "loans-flow": flows.time_loans_flow,
     "one-loan": serving.time_one_loan,
     "one-list": serving.time_one_list,

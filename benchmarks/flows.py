@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import subprocess
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
 from benchmarks.inputs import real, write_loans, write_ratings
 from benchmarks.timing import FITMILL, Finished, heading, medians, row, run, seconds, settings, workspace
 
+RELEASE = "5ebc4c8"
 GRID = settings(
     model__algorithm="sgd",
     model__learning_rate=[0.08, 0.15, 0.25],
@@ -62,6 +65,25 @@ def time_ratings_flow() -> None:
         _, peer, cold, warm = medians(5, stop, partial(_plain, "ratings", data, theirs), train, train)
         _compare("A later one", peer, warm, "rmse")
         _compare("A later one, after the server has ended", peer, cold, "rmse")
+
+
+def time_beside_release() -> None:
+    heading("Default `ratings train` on MovieLens 1M", "Code", "Time", "Test RMSE", "nDCG at 10")
+    data = real("ratings/ml-1m/ratings.dat.gz")
+    with workspace() as ours, workspace() as theirs, tempfile.TemporaryDirectory() as code:
+        subprocess.run(["git", "archive", "--output", f"{code}/release.tar", RELEASE], check=True)
+        shutil.unpack_archive(f"{code}/release.tar", code)
+        sides = {
+            "Release 0.1.0": partial(train_anew, "ratings", data, theirs, PYTHONPATH=code),
+            "This one": partial(train_anew, "ratings", data, ours),
+            "With `ranking.algorithm=ease`": partial(
+                train_anew, "ratings", data, ours, *settings(ranking__algorithm="ease")
+            ),
+        }
+        for name, done in zip(sides, medians(3, *sides.values()), strict=True):
+            metrics = json.loads(done.output)["metrics"]
+            row(name, seconds(done.seconds), f"{metrics['rmse']:.4f}", f"{metrics['ndcg_at_10']:.4f}")
+        run([*FITMILL, "stop"], theirs, PYTHONPATH=code)
 
 
 def time_loans_flow() -> None:

@@ -36,7 +36,7 @@ def time_under_load() -> None:
                 return train()
 
         train()
-        idle, loaded = medians(1, train, train_under_load)
+        idle, loaded = medians(3, train, train_under_load)
     row(seconds(idle.seconds), seconds(loaded.seconds), f"{loaded.seconds / idle.seconds:.1f}")
 
 

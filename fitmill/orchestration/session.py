@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from typing import Any
 
 from fitmill.core.environment import POOL_VARIABLE, quiet_variables, temporary_variables
@@ -46,8 +45,6 @@ def session(
         stack.enter_context(_prefect_settings(workspace))
         if pipeline:
             connect(workspace)
-            if is_new:  # The server needs a moment more, and the report will need this.
-                import_module("fitmill.reports.charts")
         prefect_server.wait_until_up(workspace)
         close_dead(workspace)
         yield
