@@ -207,11 +207,9 @@ def choose(
     allowed: list[str],
 ) -> Selection:
     """Rank the candidates by their validation scores, and stop at one that is too good to be true."""
-    results, rows, encoder = (
-        [fit.read() for fit in fits],
-        _as_rows(prepared, matrices),
-        prepared.one_hot.result.encoder,
-    )
+    results = [fit.read() for fit in fits]
+    rows = _as_rows(prepared, matrices)
+    encoder = prepared.one_hot.result.encoder
     selection = selecting.choose(plan.result.trials, results, rows, encoder, metric)
     selecting.screen_winner(selection, results, prepared.cleaned.result.loans, rows[1], encoder, allowed)
     return selection
@@ -301,10 +299,8 @@ def report(
 
     tested, cleaned, recipe = evaluated.result.evaluation, chosen.prepared.cleaned.result, chosen.recipe()
     window, served = chosen.prepared.window.result.window, cast(LoanModel, shipped.result.model)
-    twin, book = (
-        cast(LoanModel, evaluated.result.twin.model).presented(served.card.scale, None),
-        cleaned.loans,
-    )
+    twin = cast(LoanModel, evaluated.result.twin.model).presented(served.card.scale, None)
+    book = cleaned.loans
     known = book.select(window.known).sample()
     reviewed, moved = {"effects": review.measure_effects(twin, known)}, ""
     if tested.test_rows:

@@ -13,14 +13,16 @@ from fitmill.orchestration.outcome import TrainingRun
 from fitmill.orchestration.publishing import publish_report
 from fitmill.orchestration.retries import retrying
 from fitmill.reports.page import Cover, name_run
+from fitmill.reports.progress import step_bar
 from fitmill.reports.tables import headline, label
 from fitmill.storage.files import digest_value
 from fitmill.storage.models import Evaluated, Shipped
 from fitmill.storage.steps import Step, digest_sources
 from fitmill.tasks.shared import Report, read_audit
 from fitmill.tracking import promotion, tags
+from fitmill.tracking.champions import is_held_back
 from fitmill.tracking.runs import as_markdown, name_baseline_metrics
-from fitmill.tracking.versions import Version, find_champion, list_versions
+from fitmill.tracking.versions import CHAMPION, Version, find_named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +62,8 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
                 run.tracked, challenger, run.settings, scheduled=run.claim.flow_run.auto_scheduled
             )
 
-    version, verdict, is_new = retrying(log_and_register, "register", task_run_name="register")(artifacts)
+    with step_bar("register"):
+        version, verdict, is_new = retrying(log_and_register, "register", task_run_name="register")(artifacts)
     description = "\n\n".join(map(as_markdown, [headline(evaluation), verdict, *report.notes]))
     run.tracked.describe(description, {tags.VERDICT: verdict, tags.VERSION: version.reference})
     run.tracked.log_chosen(flatten(evaluation.winner.parameters, f"{run.pipeline.model_table}."))
@@ -79,14 +82,13 @@ def register(artifacts: Artifacts, compare: promotion.Compare) -> TrainingRun:
             work_seconds=seconds,
         )
     )
-    champion = find_champion(list_versions(run.workspace), version.name)
-    is_promoted = bool(champion and champion.number == version.number)
-    is_held_back = is_new and not is_promoted and not version.is_leaky
-    run.claim.conclude(verdict, findings.of_held_back(version, verdict) if is_held_back else None)
+    judged = find_named(run.workspace, version.reference)
+    needs_person = is_new and is_held_back(judged)
+    run.claim.conclude(verdict, findings.of_held_back(version, verdict) if needs_person else None)
     return TrainingRun(
         run_id=run.tracked.run_id,
         verdict=verdict,
-        promoted=is_promoted,
+        promoted=CHAMPION in judged.aliases,
         report=page,
         notes=report.notes + rejected,
         tables=report.tables,

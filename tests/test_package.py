@@ -182,6 +182,14 @@ def test_a_blend_of_format_2_keeps_its_answers():
     assert today["explanation"].str.contains("income is 28,230").any()
 
 
+def test_a_loan_model_of_format_4_keeps_its_answers_and_its_rare_levels():
+    stored = ROOT / "tests/stored/format-4"
+    today = score(load(stored / "loans"), pd.read_csv(stored / "loans.csv"))
+    scores = pd.read_parquet(stored / "scores.parquet")
+    pd.testing.assert_frame_equal(today[list(scores)], scores, rtol=1e-4)
+    assert today["warnings"].str.contains("unseen").sum() == 1
+
+
 def test_a_booster_of_lists_of_format_3_keeps_its_answers():
     stored = ROOT / "tests/stored/format-3"
     lists = pd.read_parquet(stored / "lists.parquet")

@@ -80,10 +80,8 @@ def run(tokens: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:
-        message, status = (
-            "Interrupted. `fitmill rerun` goes on from a training run's last finished step.",
-            130,
-        )
+        message = "Interrupted. `fitmill rerun` goes on from a training run's last finished step."
+        status = 130
     except Exception as error:
         if os.environ.get("FITMILL_DEBUG"):
             raise

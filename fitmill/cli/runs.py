@@ -29,20 +29,27 @@ def runs(
     if not database.exists(workspace):
         if first:
             raise InputError(f"{workspace.root} has no runs yet.")
-        print_json({"runs": []}) if as_json else print_line(f"{workspace.root} has no runs yet.")
+        if as_json:
+            print_json({"runs": []})
+        else:
+            print_line(f"{workspace.root} has no runs yet.")
         return
     history.close_dead_runs(workspace)
     if first:
-        table = history.compare_runs(workspace, [first, second] if second else [first])
-        print_json({"differences" if second else "run": records(table)}) if as_json else print_table(table)
+        key = "differences" if second else "run"
+        table = shown = history.compare_runs(workspace, [first, second] if second else [first])
     else:
+        key = "runs"
         table = history.list_runs(workspace, n)
         shown = (
             table.assign(run_id=table["run_id"].str[:8])
             .drop(columns=["verdict", "metrics"])
             .rename(columns={"run_id": "run"})
         )
-        print_json({"runs": records(table)}) if as_json else print_table(shown)
+    if as_json:
+        print_json({key: records(table)})
+    else:
+        print_table(shown)
 
 
 def rerun(

@@ -167,8 +167,10 @@ def show(*, as_json: AsJson = False, place: Place = HERE) -> None:
         table = schedules_table(list_schedules(place.open()))
     if as_json:
         print_json({"schedules": records(table)})
+    elif len(table):
+        print_table(table.rename(columns=label))
     else:
-        print_table(table.rename(columns=label)) if len(table) else print("There are no schedules.")
+        print("There are no schedules.")
 
 
 def _change(name: str, place: Place, change: Literal["Paused", "Resumed", "Removed"]) -> None:

@@ -83,8 +83,9 @@ def _describe_services(workspace: Workspace) -> dict[str, str]:
 
     states = {}
     for name in reversed(_DAEMONS):
-        record = Daemon(workspace, name).running()
-        states[name] = (record.url if record.port else "running") if record else "stopped"
+        states[name] = "stopped"
+        if record := Daemon(workspace, name).running():
+            states[name] = record.url if record.port else "running"
     if prefect_server.team_url():
         states["prefect"] = prefect_server.ui_url(workspace)
     if is_served():

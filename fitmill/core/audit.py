@@ -104,10 +104,13 @@ def join_notes(notes: Mapping[str, Sequence[str]]) -> list[str]:
     for name, own in notes.items():
         for note in own:
             about[note.removeprefix(f"{name}: ").replace(name, "The file")].append(name)
-    return [
+    joined = [
         f"{'Each file' if len(names) == len(notes) else name_some(names, 3)}: {note}"
         for note, names in itertools.islice(about.items(), MOST_NOTES)
-    ] + [f"There are {len(about) - MOST_NOTES:,} more notes on single files."] * (len(about) > MOST_NOTES)
+    ]
+    if len(about) > MOST_NOTES:
+        joined.append(f"There are {len(about) - MOST_NOTES:,} more notes on single files.")
+    return joined
 
 
 class RowFilter:

@@ -1,6 +1,7 @@
 """Columns as text: ids, categories and column names."""
 
 import contextlib
+import math
 import re
 import unicodedata
 from functools import lru_cache
@@ -148,14 +149,18 @@ def _positions(coded: pa.DictionaryArray) -> np.ndarray:
     return np.asarray(indices.fill_null(-1) if indices.null_count else indices)
 
 
+def _spell_number(value: float) -> str | None:
+    if math.isnan(value):
+        return None
+    return f"{value:.17g}" if value % 1 == 0 else str(value)
+
+
 def _tidy(values: pa.Array, keeps_point: bool = False) -> pa.Array:
     """Without what saving a file adds: padding, split accents, and `.0` on a column of whole numbers."""
     if pa.types.is_integer(values.type):
         return values.cast(pa.string())
     if pa.types.is_floating(values.type):
-        texts = [None if value != value else f"{value:.17g}" if value % 1 == 0 else str(value)
-                 for value in values.to_numpy(zero_copy_only=False)]  # fmt: skip
-        return pa.array(texts, pa.string())
+        return pa.array(list(map(_spell_number, values.to_numpy(zero_copy_only=False))), pa.string())
     texts = pc.utf8_trim(values.cast(pa.string()), " \t\r\n\0\u00a0\u3000\ufeff")
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pa.array(

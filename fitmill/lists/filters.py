@@ -49,7 +49,9 @@ def _parse_conditions(where: Any) -> dict[str, list[Any]]:
             for name, value in where.items()
         }
     conditions: dict[str, list[Any]] = {}
-    for text in where if pd.api.types.is_list_like(where) else [where] if where is not None else []:
+    if not pd.api.types.is_list_like(where):
+        where = [] if where is None else [where]
+    for text in where:
         name, equals, value = str(text).partition("=")
         if not (equals and name.strip() and value.strip()):
             raise InputError(f"The condition {text!r} is not COLUMN=VALUE, such as category=toys.")

@@ -17,7 +17,7 @@ def _find_flaw(log: Log, audit: RowAudit, expected: Collection[str]) -> str | No
         return f"only {audit}"
     for role, count in (("user", len(log.user_ids)), ("item", len(log.item_ids))):
         if rows >= MANY_ROWS and count <= HANDFUL:
-            return f"{rows:,} rows have only {count} {role}{'s' * (count != 1)}"
+            return f"{rows:,} rows have only {count} {role}{'' if count == 1 else 's'}"
     if len(log.user_ids) == len(log) > 2 * HANDFUL:
         return f"each of {len(log):,} rows has a user of its own"
     return None

@@ -194,10 +194,8 @@ class Drift(NamedTuple):
 def monitor_tables(
     model: LoanModel, raws: Iterable[RawTable], settings: LoanFileSettings, as_of: str | None = None
 ) -> Drift:
-    card, files = (
-        model.card,
-        by_file((raw.source, prepare_applicants(model, raw, settings, as_of)) for raw in raws),
-    )
+    card = model.card
+    files = by_file((raw.source, prepare_applicants(model, raw, settings, as_of)) for raw in raws)
     coded = pd.concat(each.coded[each.is_sound] for each in files.values())
     unseen = defaultdict[str, Counter[str]](Counter)
     for each in files.values():

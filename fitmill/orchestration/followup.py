@@ -19,6 +19,7 @@ from fitmill.orchestration.publishing import publish_report
 from fitmill.reading.sources import DataFile
 from fitmill.reports import followup as report
 from fitmill.reports.page import Cover, name_run
+from fitmill.reports.progress import step_bar
 from fitmill.storage.access import find_readers
 from fitmill.storage.queries import fetch_rows
 from fitmill.storage.steps import Source, digest_sources
@@ -105,7 +106,7 @@ def evaluate_version(
     sources, trained = list(map(Source.of, files)), connect(workspace).get_run(version.run_id).data
     settings = _read_as_in_training(pipeline, trained.params, asked)
     model, data = load_version(workspace, version), name_some((file.name for file in files), 2)
-    with load_twin(workspace, version) as twin:
+    with step_bar("evaluate"), load_twin(workspace, version) as twin:
         found: FollowUp = pipeline.follow_up.load()(model, twin, files, settings, trained.metrics)
     found.require_rows(data)
     promised = {name: trained.metrics[name] for name in found.metrics if name in trained.metrics}

@@ -23,6 +23,7 @@ from fitmill.orchestration.job import Job
 from fitmill.orchestration.retries import retrying
 from fitmill.orchestration.step import list_steps
 from fitmill.reading.sources import DataFile
+from fitmill.reports.progress import step_bar
 from fitmill.storage.access import find_readers
 from fitmill.storage.code import digest_package
 from fitmill.storage.files import digest_value
@@ -128,12 +129,11 @@ def _take_source(run: Run, flow_run: str, file: DataFile) -> Source:
     if not file.is_query:
         return Source.of(file)
     began = time.perf_counter()
-    rows, is_new, why = retrying(lambda: fetch_rows(run.workspace, file, flow_run), "query")()
+    with step_bar(name := f"query {file.name}"):
+        rows, is_new, why = retrying(lambda: fetch_rows(run.workspace, file, flow_run), "query")()
     source, seconds = Source.of(rows), time.perf_counter() - began
     state: Literal["ran", "reused"] = "ran" if is_new else "reused"
-    run.record(
-        Step(f"query {file.name}", Source, rows.path.parent, source.digest, state, why, seconds, seconds)
-    )
+    run.record(Step(name, Source, rows.path.parent, source.digest, state, why, seconds, seconds))
     return source
 
 

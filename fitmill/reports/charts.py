@@ -131,10 +131,8 @@ def draw_curves(curves: dict[str, pd.Series], title: str, x: str, y: str, *, mar
             markersize=4,
         )
     if finite:
-        low, high = (
-            min(curve.min() for curve in finite.values()),
-            max(curve.iloc[0] for curve in finite.values()),
-        )
+        low = min(curve.min() for curve in finite.values())
+        high = max(curve.iloc[0] for curve in finite.values())
         high = max(
             high, *(curve.iloc[-1] for curve in finite.values() if curve.iloc[-1] < 1.5 * high), low + 1e-9
         )
@@ -159,8 +157,11 @@ def draw_heat_map(table: pd.DataFrame, title: str) -> Axes:
     shades = pd.Series(values.ravel()).rank(pct=True).to_numpy().reshape(values.shape)
     axes.pcolormesh(np.ma.masked_invalid(shades), cmap="Blues_r", vmin=-0.2, vmax=1.2, edgecolors="white")
     for (row, column), value in np.ndenumerate(values) if values.size <= 120 else ():
-        colour = ORANGE if np.isnan(value) else "white" if shades[row, column] < 0.4 else "black"
-        text = "diverged" if np.isnan(value) else f"{value:.4f}" if value < 100 else f"{value:,.1f}"
+        if np.isnan(value):
+            colour, text = ORANGE, "diverged"
+        else:
+            colour = "white" if shades[row, column] < 0.4 else "black"
+            text = f"{value:.4f}" if value < 100 else f"{value:,.1f}"
         axes.text(
             column + 0.5,
             row + 0.5,

@@ -62,7 +62,9 @@ def show(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}" if abs(value) < 1e9 else f"{value:.3g}"
+        if abs(value) < 100:
+            return f"{value:.4f}"
+        return f"{value:,.1f}" if abs(value) < 1e9 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 

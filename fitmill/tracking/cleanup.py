@@ -172,4 +172,7 @@ def _remove(workspace: Workspace, item: Removal) -> None:
         client.delete_run(run.run_id)
     for path in item.paths:
         with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()

@@ -44,11 +44,9 @@ def judge(
 ) -> Tried:
     """Score the shipped model and the baselines on the period after its date."""
     model, evaluated = cast(RatingsModel, trained.shipped.result.model), trained.evaluated.result
-    known, ranking, tested = (
-        trained.settled.cleaned.result.ratings,
-        trained.settled.ranking,
-        evaluated.evaluation,
-    )
+    known = trained.settled.cleaned.result.ratings
+    ranking = trained.settled.ranking
+    tested = evaluated.evaluation
     rows, audit = select_later(model, evaluated.twin.seen, [load() for load in list_partitions(later)], data)
     found = follow_up(model, rows, audit, tested.promised, ranking.result.recipe if ranking else None)
     scores, notes = measure_baselines(baselines, known, pair_up(known, rows, model.scale), seed)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fitmill.core.dates import parse_dates
 from fitmill.core.numbers import parse_numbers
-from fitmill.core.text import as_column, to_text
+from fitmill.core.text import as_column, factorize_ids, find_positions, to_text
 from harness import as_raw, message
 
 
@@ -109,3 +109,11 @@ def test_an_id_is_the_same_text_however_it_arrives():
     ):
         assert to_text(as_column(values)).tolist() == ["196"]
     assert to_text(as_column(["007", 7, "NA", "e\u0301"])).tolist() == ["007", "7", "NA", "\u00e9"]
+
+
+@given(st.lists(st.integers(-2, 12) | st.integers(0, 2**63 - 1), min_size=1, max_size=30))
+def test_ids_get_the_same_positions_as_numbers_and_as_text(numbers):
+    texts = list(map(str, numbers))
+    (codes, ids), (text_codes, text_ids) = (factorize_ids(as_column(each)) for each in (numbers, texts))
+    assert codes.tolist() == text_codes.tolist() and ids.tolist() == text_ids.tolist()
+    assert find_positions(pd.Index([*texts, "other"]), ids).tolist() == [*codes, -1]

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
 
 from fitmill import events, ratings
+from fitmill.core.errors import InputError, NoOutcomes
 from fitmill.core.followup import judge_mean
 from fitmill.core.settings import BacktestOptions
 from fitmill.events.followup import follow_up as follow_events
@@ -15,7 +16,7 @@ from fitmill.lists.backtest import plan_periods
 from fitmill.ratings.followup import follow_up, select_later
 from fitmill.ratings.sample import generate_ratings
 from fitmill.ratings.settings import DataSettings
-from harness import as_raw, message
+from harness import as_raw
 
 LOG = generate_events(300, 120, 10_000).astype({"user": str, "item": str})
 CUT = LOG["time"].max() - pd.Timedelta(days=14)
@@ -69,7 +70,9 @@ def test_a_trained_event_with_a_mistyped_year_is_not_a_later_one():
 
 
 def test_events_of_strangers_alone_judge_nothing(model):
-    assert "No user" in message(follow(model, LATER.assign(user="stranger")).require_rows, "log.csv")
+    with pytest.raises(InputError, match="No user") as caught:
+        follow(model, LATER.assign(user="stranger")).require_rows("log.csv")
+    assert not isinstance(caught.value, NoOutcomes), "A schedule would pass over it without an alert."
 
 
 def test_ratings_figures_equal_scikit_learns_on_the_pairs_that_it_lacks():

@@ -3,16 +3,19 @@ import pandas as pd
 import pytest
 
 from fitmill.core.grid import rank_candidates
+from fitmill.lists.rules import Rules
+from fitmill.lists.selection import plan_trials as plan_lists
 from fitmill.ratings import trial as planning
+from fitmill.ratings.algorithms import bayes
 from fitmill.ratings.baselines import reason_to_skip
 from fitmill.ratings.diagnosis import diagnose
 from fitmill.ratings.evaluation import measure_baselines, pair_up
 from fitmill.ratings.sample import generate_ratings
 from fitmill.ratings.selection import merge_folds
-from fitmill.ratings.settings import ModelSettings, RatingsSplit
+from fitmill.ratings.settings import ModelSettings, RankingSettings, RatingsSplit
 from fitmill.ratings.splitting import split_ratings, take_fold
 from fitmill.ratings.training import run_trial
-from fitmill.ratings.trial import plan_trials
+from fitmill.ratings.trial import Trial, plan_trials
 from harness import as_ratings, make_trial, message, triples
 
 FRAME = generate_ratings(150, 100, 5000)
@@ -173,3 +176,25 @@ def test_very_many_ids_with_few_ratings_each_get_short_vectors_and_no_bayes():
     plan = plan_trials(ratings, ModelSettings(), {}, 0, validated=True)
     assert {(trial.algorithm, trial.settings["factors"]) for trial in plan.trials} == {("sgd", 8)}
     assert "bayes is left out" in plan.notes[0] and not TRAIN.is_thin
+    for rows, rank in ((ratings, 8), (TRAIN, 32)):
+        assert {trial.als.factors for trial in plan_lists(RankingSettings(), Rules(), rows, 0).trials} == {
+            rank
+        }
+
+
+def test_over_relaxed_draws_settle_sooner_than_plain_ones(monkeypatch):
+    frame = generate_ratings(600, 300, 40_000)
+    train, validation = as_ratings(frame[:32_000]).centered(), as_ratings(frame[32_000:])
+
+    def error(draws):
+        trials = (
+            Trial(algorithm="bayes", settings={"factors": 23}, iterations=[draws], seed=seed)
+            for seed in range(3)
+        )
+        return np.mean(
+            [run_trial(train, trial, validation).candidates[0].validation["rmse"] for trial in trials]
+        )
+
+    relaxed = error(40)
+    monkeypatch.setattr(bayes, "RELAXATION", 0)
+    assert relaxed < error(40) - 0.0005 and relaxed == pytest.approx(error(200), abs=0.003)

@@ -39,11 +39,8 @@ def _leaves(tree: dict[str, Any]) -> Iterator[Leaf]:
     waiting: list[tuple[int, dict]] = [(0, {})]
     while waiting:
         node, path = waiting.pop()
-        left, right, value = (
-            tree["left_children"][node],
-            tree["right_children"][node],
-            tree["split_conditions"][node],
-        )
+        left, right = tree["left_children"][node], tree["right_children"][node]
+        value = tree["split_conditions"][node]
         if left < 0:
             yield value, path
             continue
@@ -53,13 +50,8 @@ def _leaves(tree: dict[str, Any]) -> Iterator[Leaf]:
             (left, (low, min(high, value), blank and blanks_left)),
             (right, (max(low, value), high, blank and not blanks_left)),
         ):
-            waiting.append(
-                (
-                    child,
-                    path
-                    | {column: (*bounds, share * tree["sum_hessian"][child] / tree["sum_hessian"][node])},
-                )
-            )
+            passed = share * tree["sum_hessian"][child] / tree["sum_hessian"][node]
+            waiting.append((child, path | {column: (*bounds, passed)}))
 
 
 def build_tables(booster: xgboost.Booster) -> list[Tables]:
@@ -110,11 +102,8 @@ def _look_up(
             patterns[loan] = 0
         for at in range(depth):
             column, bit = values[tables.columns[leaf, at]], np.uint32(1 << at)
-            low, high, blank = (
-                tables.bounds[leaf, at, 0],
-                tables.bounds[leaf, at, 1],
-                tables.bounds[leaf, at, 2] > 0,
-            )
+            low, high = tables.bounds[leaf, at, 0], tables.bounds[leaf, at, 1]
+            blank = tables.bounds[leaf, at, 2] > 0
             for loan in range(len(patterns)):
                 value = column[loan]
                 patterns[loan] |= (

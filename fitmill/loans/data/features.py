@@ -37,9 +37,8 @@ def read_months(raw: RawTable, name: str | None) -> tuple[np.ndarray, np.ndarray
     if column is None:
         return np.full(len(raw), np.nan, np.float32), np.zeros(len(raw), bool)
     dates, unreadable = raw.dates(column, monthly=True)
-    return np.where(np.isnat(dates), np.nan, dates.astype("datetime64[M]").view(np.int64)).astype(
-        np.float32
-    ), unreadable
+    months = np.where(np.isnat(dates), np.nan, dates.astype("datetime64[M]").view(np.int64))
+    return months.astype(np.float32), unreadable
 
 
 def to_month(text: str) -> float:
@@ -112,10 +111,8 @@ def read_number(raw: RawTable, name: str) -> tuple[np.ndarray, np.ndarray]:
     values, unreadable = raw.numbers(name)
     if unreadable.any():
         flags = _by_level(raw, name, "(true)|false", lambda match: bool(match[1]))[0]
-        values, unreadable = (
-            np.where(unreadable, flags, values),
-            unreadable & np.isnan(flags) & ~find_infinite(raw, name),
-        )
+        values = np.where(unreadable, flags, values)
+        unreadable = unreadable & np.isnan(flags) & ~find_infinite(raw, name)
     too_large = np.abs(values) > 1e30
     values = np.where(too_large, np.nan, values) if too_large.any() else values
     return values.astype(np.float32), unreadable | too_large
