@@ -28,6 +28,7 @@ def _plain(pipeline: str, data: Path, folder: Path) -> Finished:
         [sys.executable, "-P", Path(__file__).with_name("plain.py"), pipeline, data],
         folder,
         PREFECT_HOME=str(folder / "prefect"),
+        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
     )
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from fitmill.core.parallel import BATCH_ROWS, batches, map_threads
 from fitmill.ratings.data import Ratings
-from fitmill.ratings.kernels.neighbours import predict_from_neighbours
 from fitmill.ratings.settings import Baseline
 from fitmill.ratings.training import run_trial
 from fitmill.ratings.trial import Trial
@@ -70,6 +69,8 @@ def _fit_biases(train: Ratings) -> tuple[np.ndarray, np.ndarray]:
 
 def _predict_knn(train: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """One user's similarities at a time, so memory grows with the users and not with their square."""
+    from fitmill.ratings.kernels.neighbours import predict_from_neighbours  # A reused step needs no numba.
+
     predictions = np.full(len(users), train.mean)
     sides = tuple(train.by_user), tuple(train.by_item)
     known = np.flatnonzero((users >= 0) & (items >= 0))

@@ -13,6 +13,7 @@ from fitmill.loans import fit
 from fitmill.loans.boosting import crossfit, reasons, shapley
 from fitmill.loans.boosting.blend import merge_boosters
 from fitmill.loans.boosting.calibration import fit_shares, sigmoid
+from fitmill.loans.data import encoder
 from fitmill.loans.evaluation.metrics import differ_beyond_chance, measure
 from fitmill.loans.evaluation.tables import build_tables
 from fitmill.reports.tables import headline
@@ -131,3 +132,14 @@ def test_a_weight_counts_as_so_many_copies():
             for each in (table, tables[name])
         )
         pd.testing.assert_frame_equal(*both, atol=0.08 if name == "deciles" else 1e-9)
+
+
+def test_a_wide_table_holds_out_fewer_folds_and_keeps_its_level(monkeypatch):
+    fits, train_again = [], crossfit.train_again
+    monkeypatch.setattr(crossfit, "train_again", lambda *given: fits.append(1) or train_again(*given))
+    train(BOOK, **QUICK)
+    narrow = len(fits)
+    monkeypatch.setattr(encoder, "WIDE_NUMBERS", 1)
+    probabilities = train(BOOK, **QUICK).served.score(NEW)["probability"]
+    assert len(fits) - narrow < narrow
+    assert probabilities.mean() == pytest.approx(NEW["default"].mean(), abs=0.02)

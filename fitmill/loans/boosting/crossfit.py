@@ -19,6 +19,8 @@ from fitmill.loans.data.loans import Loans, Rows
 FOLDS = 3
 ENOUGH_LOANS = 5000
 """So many held-out loans of the rarer class settle a calibration."""
+ENOUGH_WIDE_LOANS = 150
+"""So many must do on a wide table, where the folds would be most of a run."""
 SPARE_SHARE = 0.08
 """A booster does not miss up to this share of its loans."""
 
@@ -28,9 +30,9 @@ def _draw(loans: Loans) -> np.ndarray:
     return draw_uniform(loans.groups, 2**41)
 
 
-def _enough_share(loans: Loans) -> float:
+def _enough_share(loans: Loans, enough: int = ENOUGH_LOANS) -> float:
     bad = int(np.count_nonzero(loans.labels))
-    return ENOUGH_LOANS / max(1, min(bad, len(loans) - bad)) / min(1, loans.sample_share or 1)
+    return enough / max(1, min(bad, len(loans) - bad)) / min(1, loans.sample_share or 1)
 
 
 def find_spare(loans: Loans) -> np.ndarray:
@@ -80,7 +82,8 @@ def cross_fit(
         trained = train_again(loans.select(folds != fold).stood_for_by(others), encoder, members)
         return held, predict_margins(trained, members, encoder, rows.take(held))
 
-    count = min(FOLDS, int(np.ceil(_enough_share(loans) * FOLDS)))
+    share = _enough_share(loans, ENOUGH_WIDE_LOANS if encoder.is_wide else ENOUGH_LOANS)
+    count = min(FOLDS, int(np.ceil(share * FOLDS)))
     fits: list[Callable[[], Any]] = [lambda: boosters or train_again(rows, encoder, members)]
     fits += [partial(hold_out, fold) for fold in range(count)]
     is_small = (

@@ -49,8 +49,8 @@ BLEND_MEMBERS: dict[str, dict[str, Any]] = {
     SMOOTH: {"max_depth": 3, "eta": 0.5, "min_child_weight": 0, "lambda": 0.1, "max_bin": 64},
 }
 """Few splits under a heavy penalty suit weak signals, and many under almost none suit strong ones."""
-WIDE_NUMBERS, WIDE_BINS = 500, 16
-"""With more columns of numbers, the blend has so few bins, since each costs every node of every tree."""
+WIDE_BINS = 16
+"""The blend's, on a wide table, since each bin costs every node of every tree."""
 LINEAR_DEFAULTS = {"updater": "coord_descent", "lambda": 0.001}  # The default updater is not repeatable.
 
 _NAMES = """

@@ -23,7 +23,6 @@ from fitmill.loans.boosting.parameters import (
     TASKS,
     TREE_DEFAULTS,
     WIDE_BINS,
-    WIDE_NUMBERS,
     Task,
     grid_axes,
 )
@@ -123,7 +122,7 @@ def plan_trials(
         linear = given.get("booster") == "gblinear"
         parameters: dict[str, Any] = {"objective": "binary:logistic", "seed": seed}
         parameters |= given if blends else (LINEAR_DEFAULTS if linear else TREE_DEFAULTS) | given
-        if blends and np.count_nonzero(~encoder.is_category) > WIDE_NUMBERS:
+        if blends and encoder.is_wide:
             parameters["max_bin"] = WIDE_BINS
         device = choose_device(settings.device, parameters, gpu)
         parameters["device"] = device.name

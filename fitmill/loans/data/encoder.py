@@ -20,6 +20,7 @@ SAMPLE_ROWS = 200_000
 MOST_LEVELS = 1000
 FEWEST_ROWS = 50
 """Beyond the commonest `MOST_LEVELS` of all categories together, a level needs so many rows for a column."""
+WIDE_NUMBERS = 500
 _FLAGS = dict.fromkeys(("true", "yes", "y"), "1") | dict.fromkeys(("false", "no", "n"), "0")
 
 
@@ -194,6 +195,10 @@ class Encoder(Settings):
     @cached_property
     def is_category(self) -> np.ndarray:
         return np.array([slot.levels is not None for slot in self.slots])
+
+    @property
+    def is_wide(self) -> bool:
+        return bool(np.count_nonzero(~self.is_category) > WIDE_NUMBERS)
 
     def for_trees(self, coded: pd.DataFrame) -> sparse.csr_matrix:
         """The one-hot matrix with an entry per slot in every row. To XGBoost, a gap is missing, like NaN."""
