@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from importlib import import_module
 from itertools import count
 
 from threadpoolctl import ThreadpoolController
@@ -66,7 +67,9 @@ class _SerialBlas:
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
-            self._libraries = self._libraries or ThreadpoolController()
+            if not self._libraries:
+                import_module("scipy.linalg")  # It has a BLAS of its own, and only a loaded one is found.
+                self._libraries = ThreadpoolController()
             if not self._callers:
                 self._limit.enter_context(self._libraries.limit(limits=1, user_api="blas"))
             self._callers += 1
