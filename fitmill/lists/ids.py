@@ -47,8 +47,8 @@ def respell(ids: pd.Index, known_ids: pd.Index) -> pd.Index:
 def find_rounded(column: pa.ChunkedArray, codes: np.ndarray, ids: pd.Index) -> np.ndarray:
     """The rows whose id was too long for the floating-point number that it has been through."""
     if pa.types.is_integer(column.type):
-        is_rounded = np.zeros(0, bool)
-    elif pa.types.is_floating(column.type):
+        return np.broadcast_to(False, len(codes))
+    if pa.types.is_floating(column.type):
         exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
         is_rounded = np.abs(ids.astype(float)) > exact
     else:  # Spreadsheets write an exponent from twelve digits on. R's `1e+05` is exact.

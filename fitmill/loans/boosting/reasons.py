@@ -34,9 +34,8 @@ def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]
     if len(coded) >= TABLES_FROM_ROWS and model not in _LOOK_UPS:
         tabulate(model, coded.iloc[:CHECKED_ROWS])
     look_up = _LOOK_UPS.get(model)
-    for rows in batches(
-        len(coded), max(1, batch_rows(card.encoder, dense=True) // max(1, len(card.target.classes)))
-    ):
+    outputs = len(card.target.classes) or 1
+    for rows in batches(len(coded), max(1, batch_rows(card.encoder, dense=True) // outputs)):
         matrix = card.encoder.expand(take_rows(coded, rows), linear=card.linear)
         yield look_up(matrix) if look_up else _ask_xgboost(model, matrix)
 
