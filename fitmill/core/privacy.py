@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 
 from fitmill.core.errors import InputError, ServiceError
 
-_LOGIN = re.compile(r"(?<=://)\S*@")
+_LOGIN = re.compile(r"(?<=://)(?:[^\s:/@\[]*:(?!\d+\b)[^@\n]* )?\S*@")
+"""A password may have spaces. A number after the colon is a port."""
 _ORIGINALS = WeakKeyDictionary[BaseException, BaseException]()
 """Not on the stand-ins, which Prefect may pickle."""
 
