@@ -37,6 +37,8 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 def map_threads[Piece, Outcome](work: Callable[[Piece], Outcome], pieces: Sequence[Piece]) -> list[Outcome]:
     """`work` on every piece, in order. The caller works too, so calls may nest without deadlock."""
+    if len(pieces) < 2:
+        return [work(piece) for piece in pieces]
     outcomes: dict[int, Outcome] = {}
     tickets = count()
 

@@ -18,7 +18,7 @@ from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.calibration import Calibration, sigmoid
 from fitmill.loans.boosting.history import ADVICE
 from fitmill.loans.boosting.matrix import load_booster, predict_outputs
-from fitmill.loans.data.encoder import Encoder, find_plausible
+from fitmill.loans.data.encoder import Coded, Encoder, find_plausible
 from fitmill.loans.data.labels import Target
 from fitmill.loans.data.loans import Rows
 from fitmill.loans.data.profiles import find_profile
@@ -155,7 +155,7 @@ class LoanModel(Model):
         columns = {column for feature in self.features for column in feature.columns}
         return [each for each in self.card.columns.features if columns.issuperset(each.columns)]
 
-    def predict_coded(self, coded: pd.DataFrame) -> np.ndarray:
+    def predict_coded(self, coded: Coded) -> np.ndarray:
         """Calibrated probabilities of bad; or a column of probabilities per class; or numbers."""
         card, binary = self.card, self.card.target.task == "binary"
         if not len(coded):

@@ -31,7 +31,7 @@ _AS_TRAINED = ScoreSettings()
 
 
 class Applicants(NamedTuple):
-    coded: pd.DataFrame
+    coded: np.ndarray
     faults: dict[str, np.ndarray]
     """For each reason why rows cannot be scored, those rows."""
     is_sound: np.ndarray
@@ -64,7 +64,7 @@ def prepare_applicants(
         unreadable[raw.require(date_column or "", "columns.date")] = undated
     few = (min(FEW_FAULTS, len(raw) - 1) + 0.5) / max(1, len(raw))
     row_filter = RowFilter(raw, raw.lines, settings.max_rejected and max(settings.max_rejected, few))
-    coded = card.encoder.code(features)
+    coded = card.encoder.code_matrix(features)
     faults = {}
     if (empty := _find_empty(features, card.encoder.names)).any():
         faults["not scored: the row has no value that the model reads"] = empty
@@ -78,7 +78,7 @@ def prepare_applicants(
             f"{name_some(row.line for row in rejected)}."
         )
     is_sound = row_filter.keep & ~empty
-    unseen = card.encoder.count_unseen(features, coded.to_numpy(), is_sound)
+    unseen = card.encoder.count_unseen(features, coded, is_sound)
     for name, levels in unseen.items():
         listed = name_some(f"{level.upper()} ({count:,})" for level, count in levels.items())
         notes.append(
@@ -133,7 +133,7 @@ def score_table(
     columns["reasons"] = name_reasons(model, leads)
     if card.objective == "binary:logitraw":
         columns["logit"] = np.log(predictions) - np.log1p(-predictions)
-    warnings = list_warnings(model, applicants.features, applicants.coded.to_numpy())
+    warnings = list_warnings(model, applicants.features, applicants.coded)
     columns["warnings"] = pa.array(warnings, _TEXT)
     if card.target.task == "binary":
         columns["points"] = scale.to_points(predictions)
@@ -196,7 +196,8 @@ def monitor_tables(
 ) -> Drift:
     card = model.card
     files = by_file((raw.source, prepare_applicants(model, raw, settings, as_of)) for raw in raws)
-    coded = pd.concat(each.coded[each.is_sound] for each in files.values())
+    sound = np.concatenate([each.coded[each.is_sound] for each in files.values()])
+    coded = pd.DataFrame(sound, columns=card.encoder.names, copy=False)
     unseen = defaultdict[str, Counter[str]](Counter)
     for each in files.values():
         for name, counts in each.unseen.items():

@@ -62,7 +62,7 @@ def test_the_shortcuts_for_many_rows_leave_the_model_as_it_is(monkeypatch):
     fitted = fit(LOANS, **plain)
     np.testing.assert_allclose(score(fitted, NEW)["probability"], expected, atol=1e-5)
 
-    rows = Rows(prepare_applicants(fitted, as_raw(NEW), LoanFileSettings()).coded, BAD)
+    rows = Rows(pd.DataFrame(prepare_applicants(fitted, as_raw(NEW), LoanFileSettings()).coded), BAD)
     parameters = {"objective": "binary:logistic", "device": "cpu", "eta": 0.5}
     trial = Trial(name="", parameters=parameters, rounds=[12, 300], early_stopping=20)
     halves = (Rows(rows.coded[half], BAD[half]) for half in (np.s_[:1500], np.s_[1500:]))

@@ -7,7 +7,7 @@ import xgboost
 from fitmill.core.matrix import bin_batches
 from fitmill.core.parallel import batches
 from fitmill.loans.boosting.trial import Trial, weigh
-from fitmill.loans.data.encoder import Encoder
+from fitmill.loans.data.encoder import Coded, Encoder
 from fitmill.loans.data.loans import Rows
 
 BATCH_CELLS = 2**22
@@ -18,10 +18,6 @@ PILOT_ROWS = 20_000
 def batch_rows(encoder: Encoder, *, dense: bool) -> int:
     """A sparse row has an entry per slot, and a dense one per column of the one-hot matrix."""
     return 1 + BATCH_CELLS // len(encoder.owners(linear=True) if dense else encoder.slots)
-
-
-def take_rows(coded: pd.DataFrame, rows: slice) -> pd.DataFrame:
-    return coded if rows == slice(0, len(coded)) else coded.iloc[rows]
 
 
 def build_matrix(rows: Rows, encoder: Encoder, trial: Trial, *, trains: bool) -> xgboost.DMatrix:
@@ -63,16 +59,15 @@ def load_booster(stored: bytes) -> xgboost.Booster:
 
 
 def predict_outputs(
-    booster: xgboost.Booster, encoder: Encoder, coded: pd.DataFrame, *, linear: bool, margins: bool
+    booster: xgboost.Booster, encoder: Encoder, coded: Coded, *, linear: bool, margins: bool
 ) -> np.ndarray:
     """The booster's own outputs, a batch at a time."""
 
     def predict(rows: slice) -> np.ndarray:
-        some = take_rows(coded, rows)
         if linear:
-            dense = encoder.expand(some, linear=True)
+            dense = encoder.expand(coded[rows], linear=True)
             return booster.predict(xgboost.DMatrix(dense), output_margin=margins)
-        matrix = encoder.for_trees(some)
+        matrix = encoder.for_trees(coded[rows])
         return np.array(booster.inplace_predict(matrix, predict_type="margin" if margins else "value"))
 
     size = batch_rows(encoder, dense=linear)

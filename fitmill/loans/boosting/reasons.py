@@ -10,7 +10,8 @@ import xgboost
 
 from fitmill.core.parallel import batches
 from fitmill.core.text import normalize_name
-from fitmill.loans.boosting.matrix import batch_rows, take_rows
+from fitmill.loans.boosting.matrix import batch_rows
+from fitmill.loans.data.encoder import Coded
 from fitmill.loans.data.loans import Rows
 from fitmill.loans.data.schema import Feature
 from fitmill.loans.data.wording import Wording
@@ -25,22 +26,22 @@ LookUp = Callable[[np.ndarray], np.ndarray]
 _LOOK_UPS = WeakKeyDictionary[LoanModel, LookUp | None]()
 
 
-def contributions(model: LoanModel, coded: pd.DataFrame) -> Iterator[np.ndarray]:
+def contributions(model: LoanModel, coded: Coded) -> Iterator[np.ndarray]:
     """Batches of (loans, features): how far each moves the margin from its average.
 
     Of several classes, the margin is that of the likeliest.
     """
     card = model.card
     if len(coded) >= TABLES_FROM_ROWS and model not in _LOOK_UPS:
-        tabulate(model, coded.iloc[:CHECKED_ROWS])
+        tabulate(model, coded[:CHECKED_ROWS])
     look_up = _LOOK_UPS.get(model)
     outputs = len(card.target.classes) or 1
     for rows in batches(len(coded), max(1, batch_rows(card.encoder, dense=True) // outputs)):
-        matrix = card.encoder.expand(take_rows(coded, rows), linear=card.linear)
+        matrix = card.encoder.expand(coded[rows], linear=card.linear)
         yield look_up(matrix) if look_up else _ask_xgboost(model, matrix)
 
 
-def tabulate(model: LoanModel, some: pd.DataFrame) -> None:
+def tabulate(model: LoanModel, some: Coded) -> None:
     """The tables read XGBoost's private layout, which changes between releases, so they are tried first."""
     from fitmill.loans.boosting import shapley  # It imports numba.
 
@@ -67,7 +68,7 @@ def _grouping(keys: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
     return list(names), np.eye(len(names), dtype=np.float32)[positions]
 
 
-def find_reasons(model: LoanModel, coded: pd.DataFrame, wording: Wording) -> np.ndarray:
+def find_reasons(model: LoanModel, coded: Coded, wording: Wording) -> np.ndarray:
     """(loans, reasons): the groups that raise each score most, each as its strongest feature, or else -1."""
 
     def group_of(feature: Feature) -> str:

@@ -23,6 +23,9 @@ FEWEST_ROWS = 50
 WIDE_NUMBERS = 500
 _FLAGS = dict.fromkeys(("true", "yes", "y"), "1") | dict.fromkeys(("false", "no", "n"), "0")
 
+type Coded = pd.DataFrame | np.ndarray
+"""A float32 column per slot."""
+
 
 class Slot(Settings):
     """One feature: its levels, or what a linear model needs to know about its numbers."""
@@ -142,7 +145,7 @@ class Encoder(Settings):
 
     def code(self, features: Columns | pd.DataFrame) -> pd.DataFrame:
         """A float32 column per slot. A level that training did not see is a blank."""
-        return pd.DataFrame(self.code_matrix(features), columns=self._column_index, copy=False)
+        return pd.DataFrame(self.code_matrix(features), columns=self.names, copy=False)
 
     def code_matrix(self, features: Columns | pd.DataFrame) -> np.ndarray:
         """(rows, slots), stored by column."""
@@ -156,10 +159,6 @@ class Encoder(Settings):
                 positions = slot.find_levels(column.categories.tolist())
                 row[:] = np.array([*positions, np.nan], np.float32)[column.codes]
         return coded.T
-
-    @cached_property
-    def _column_index(self) -> pd.Index:
-        return pd.Index(self.names)
 
     def count_unseen(
         self, features: Columns, coded: np.ndarray, rows: np.ndarray
@@ -200,11 +199,11 @@ class Encoder(Settings):
     def is_wide(self) -> bool:
         return bool(np.count_nonzero(~self.is_category) > WIDE_NUMBERS)
 
-    def for_trees(self, coded: pd.DataFrame) -> sparse.csr_matrix:
+    def for_trees(self, coded: Coded) -> sparse.csr_matrix:
         """The one-hot matrix with an entry per slot in every row. To XGBoost, a gap is missing, like NaN."""
         return self._as_sparse(*self._place(coded), linear=False)
 
-    def for_linear(self, coded: pd.DataFrame) -> sparse.csr_matrix:
+    def for_linear(self, coded: Coded) -> sparse.csr_matrix:
         """The matrix for linear models, whose gaps are zeros."""
         values, columns = self._place(coded)
         numeric = ~self.is_category
@@ -216,7 +215,7 @@ class Encoder(Settings):
         columns += is_blank & numeric
         return self._as_sparse(np.where(is_blank, numeric, values), columns, linear=True)
 
-    def expand(self, coded: pd.DataFrame, *, linear: bool = False) -> np.ndarray:
+    def expand(self, coded: Coded, *, linear: bool = False) -> np.ndarray:
         """The whole one-hot matrix, float32."""
         if linear:
             return self.for_linear(coded).toarray()
@@ -225,9 +224,9 @@ class Encoder(Settings):
         np.put_along_axis(matrix, columns, values, axis=1)
         return matrix
 
-    def _place(self, coded: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def _place(self, coded: Coded) -> tuple[np.ndarray, np.ndarray]:
         """(rows, slots) twice: each entry's value, and its column in the matrix for trees."""
-        codes = coded.to_numpy()
+        codes = np.asarray(coded)
         values, columns = (np.empty(codes.shape, kind) for kind in (np.float32, np.int32))
         starts = np.searchsorted(self.owners(linear=False), np.arange(len(self.slots)))
 
