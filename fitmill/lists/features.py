@@ -65,16 +65,11 @@ class _Table:
         self.columns: Columns = {}
         self.users, self.candidates, self.rows = users, candidates, candidates.row_index()
         self._pair_rows = users.pairs.row_index()
-        self._usual = np.maximum(np.bincount(self.rows, candidates.data), 1)
+        self._standardized: list[int] = []
 
     def add_standardized(self, name: str, values: np.ndarray) -> None:
-        """Over the user's unfiltered candidates, so that a filter changes no item's score."""
-
-        def mean(each: np.ndarray) -> np.ndarray:
-            return (np.bincount(self.rows, each * self.candidates.data) / self._usual).astype(np.float32)
-
-        deviations = values - mean(values)[self.rows]
-        self.columns[f"{name}_standardized"] = deviations / (np.sqrt(mean(deviations**2)) + 1e-12)[self.rows]
+        self._standardized.append(len(self.columns))
+        self.columns[f"{name}_standardized"] = values
 
     def add_both(self, name: str, values: np.ndarray) -> None:
         self.columns[name] = values
@@ -83,6 +78,20 @@ class _Table:
     def users_mean(self, by_pair: np.ndarray) -> np.ndarray:
         sums = np.bincount(self._pair_rows, by_pair, len(self.users))
         return (sums / np.maximum(self.users.pairs.lengths(), 1))[self.rows]
+
+    def to_matrix(self) -> np.ndarray:
+        matrix = np.array(list(self.columns.values()), np.float32)
+        deviations = matrix[self._standardized] - self._usual_mean(matrix[self._standardized])
+        matrix[self._standardized] = deviations / (np.sqrt(self._usual_mean(deviations**2)) + 1e-12)
+        return np.ascontiguousarray(matrix.T)
+
+    def _usual_mean(self, columns: np.ndarray) -> np.ndarray:
+        """Over the user's unfiltered candidates, so that a filter changes no item's score."""
+        lengths, is_usual = self.candidates.lengths(), self.candidates.data
+        starts = self.candidates.indptr[:-1][lengths > 0]
+        sums = np.add.reduceat(columns * is_usual, starts, axis=1, dtype=float)
+        means = sums / np.maximum(np.add.reduceat(is_usual, starts), 1)
+        return np.repeat(means.astype(np.float32), lengths[lengths > 0], axis=1)
 
 
 @dataclass(frozen=True)
@@ -113,10 +122,7 @@ class Features:
             self._add_times(table)
         if self.rules.repeats:
             self._add_repeats(table)
-        matrix = np.empty((len(columns), len(table.rows)), np.float32)
-        for row, values in zip(matrix, columns.values(), strict=True):
-            row[:] = values
-        return np.ascontiguousarray(matrix.T)
+        return table.to_matrix()
 
     def _add_neighbours(self, table: _Table, candidates: Candidates) -> None:
         own, wanted = table.users.latest, candidates.items

@@ -28,6 +28,10 @@ class Located(NamedTuple):
 
 
 def locate(values: Any, known_ids: pd.Index) -> Located:
+    match values:
+        case list([str() | int() as lone]) if not isinstance(lone, bool) and str(lone) in known_ids:
+            at = known_ids.get_loc(str(lone))  # The usual request. A known id needs no tidying.
+            return Located(np.array([at], np.int32), np.zeros(1, np.int32), known_ids[at : at + 1])
     codes, ids = factorize_text(as_column(values), keeps_point=True)
     if (positions := known_ids.get_indexer(ids)).min(initial=0) < 0:
         positions = known_ids.get_indexer(ids := respell(ids, known_ids))

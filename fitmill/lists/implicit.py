@@ -1,7 +1,7 @@
 """Implicit-feedback ALS (Hu, Koren and Volinsky): every pair that is not listed is a 0 of weight 1."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,11 @@ class ImplicitRanker:
     @cached_property
     def _solve_users(self) -> Callable[[Csr], np.ndarray]:
         return _solver(self.items, self.regularization)
+
+    def shortened(self, most: int) -> ImplicitRanker:
+        """It lists only the items with the longest vectors. The others hardly ever score high."""
+        lengths = np.linalg.norm(self.items[self.listed], axis=1)
+        return replace(self, listed=np.sort(self.listed[np.argsort(-lengths, kind="stable")[:most]]))
 
     def vectors(self, users: Users) -> np.ndarray:
         if users.user_index is None:

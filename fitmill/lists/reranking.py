@@ -9,6 +9,7 @@ import numpy as np
 from fitmill.core.csr import Csr
 from fitmill.lists.features import Candidates, Features
 from fitmill.lists.history import Users
+from fitmill.lists.implicit import ImplicitRanker
 from fitmill.lists.ranking import Lists, Popularity, Reason, Repeats
 from fitmill.lists.sparse import top_products
 
@@ -21,6 +22,8 @@ NEIGHBOUR_CANDIDATES = 70
 REPEAT_CANDIDATES = 100
 TRENDING_CANDIDATES = 60
 POPULAR_CANDIDATES = 10
+ALS_ITEMS = 12_500
+"""Without a filter, ALS's candidates come from so many."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class Retrievers:
     features: Features
     popularity: Popularity
     """What is trending, where lists go by time."""
+
+    @cached_property
+    def _short_als(self) -> ImplicitRanker:
+        return self.features.als.shortened(ALS_ITEMS)
 
     def retrieve(self, users: Users, n: int = 1) -> Candidates:
         """Enough for lists of `n`."""
@@ -59,11 +66,10 @@ class Retrievers:
         near = features.neighbours.top(users, max(least, NEIGHBOUR_CANDIDATES))
         first_hop = Csr.from_lists(near.items, near.scores)
         further = features.neighbours.reach(first_hop, users, max(least, FEWEST_CANDIDATES))
-        scales = (
-            np.ones(len(features.history.item_ids), np.float32)
-            if users.allowed is None
-            else users.allowed.astype(np.float32)
-        )
+        if users.allowed is None:
+            als, scales = self._short_als, np.ones(len(features.history.item_ids), np.float32)
+        else:
+            als, scales = features.als, users.allowed.astype(np.float32)
         theirs = top_products(
             similar._replace(data=similar.data**2),
             features.history.by_user,
@@ -79,7 +85,7 @@ class Retrievers:
             further,
             Lists.of(*theirs, Reason.SIMILAR),
             features.ease.top(users, max(least, FEWEST_CANDIDATES)),
-            features.als.top(users, max(least, FEWEST_CANDIDATES)),
+            als.top(users, max(least, FEWEST_CANDIDATES)),
         ]
         if rules.repeats:
             offers.append(Repeats().top(users, max(least, REPEAT_CANDIDATES)))
