@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Bytecode is compiled at install, because without it every command starts three times as slowly.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
-PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+# One worker more than two cores, because flow tests spend much of their time waiting for servers.
+PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
 
 .PHONY: install demo test test-slow test-latest lint bench reference
 

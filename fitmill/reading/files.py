@@ -55,11 +55,8 @@ def no_rows(files: Sequence[DataFile]) -> EmptyTable:
 def read_partitions(file: DataFile, settings: FileSettings, request: Request) -> Iterator[RawTable]:
     """The table in consecutive partitions, of which only one is in memory at a time."""
     require_file(file.path)
-    is_empty = True
-    with (
-        tempfile.TemporaryDirectory(prefix="fitmill-") as scratch,
-        contextlib.suppress(*[EmptyTable] if file.may_be_empty else []),
-    ):
+    is_empty, excused = True, [EmptyTable] if file.may_be_empty else []
+    with tempfile.TemporaryDirectory(prefix="fitmill-") as scratch, contextlib.suppress(*excused):
         for raw in _read_any_form(file, Path(scratch), settings, request):
             if len(raw) or raw.malformed:
                 is_empty, table = False, raw.table
@@ -189,9 +186,7 @@ def _workbook_rows(path: Path, source: str, sheet_name: str | None) -> Iterator[
         )
     for name in [sheet_name] if sheet_name in sheets else tables:
         for row in sheets[name].iter_rows():  # One stray cell can make a million empty rows.
-            is_empty = row.count("") == len(row)
-            yield (
-                []
-                if is_empty
-                else [int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell for cell in row]
-            )
+            if row.count("") == len(row):
+                yield []
+            else:
+                yield [int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell for cell in row]

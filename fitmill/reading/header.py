@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from statistics import median_high
 from typing import NamedTuple
 
 from fitmill.core.numbers import is_number
@@ -39,7 +40,7 @@ def find_start(rows: list[list[str]], known: Collection[str], has_header: bool |
     widths = Counter(len(row) for row in rows if len(_filled(row)) > 1)
     width = max(widths, key=lambda count: (widths[count], count), default=1)
     fills = [len(_filled(row)) for row in rows]
-    typical = sorted(fill for fill in fills if fill)[len([fill for fill in fills if fill]) // 2]
+    typical = median_high(fill for fill in fills if fill)
     best: tuple[int, int] | None = None
     for at, row in enumerate(rows[:MOST_TITLE_ROWS] if has_header is not False else []):
         blank_corner = bool(row) and not row[0].strip()

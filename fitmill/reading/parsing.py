@@ -46,6 +46,12 @@ def parse(path: Path, layout: Layout, source: str, skipped: int, partition_bytes
         tables, odd_rows, size, start = [], [], 0, done
 
 
+def _has_line_break(column: pa.ChunkedArray) -> bool:
+    """Searched in all cells' bytes at once, which is far quicker than cell by cell."""
+    buffers = (chunk.buffers()[2] for chunk in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in map(bytes, filter(None, buffers)))
+
+
 def _check_cells(
     column: pa.ChunkedArray, name: str, lines: np.ndarray, separator: str, width: int, source: str
 ) -> None:
@@ -54,15 +60,10 @@ def _check_cells(
         return
     lengths = pc.binary_length(column)
     longest = pc.max(lengths).as_py()
-    if 1 < width < longest and any(
-        b"\n" in (text := chunk.buffers()[2].to_pybytes()) or b"\r" in text
-        for chunk in column.chunks
-        if chunk.buffers()[2]
-    ):
+    if 1 < width < longest and _has_line_break(column):
         has_rows = pc.greater_equal(pc.count_substring(column, separator), width - 1)
-        if (
-            row := pc.index(pc.and_(has_rows, pc.match_substring_regex(column, "[\r\n]")), True).as_py()
-        ) >= 0:
+        row = pc.index(pc.and_(has_rows, pc.match_substring_regex(column, "[\r\n]")), True).as_py()
+        if row >= 0:
             raise unclosed_quote(source, lines[row])
     if longest > limits.CELL_BYTES:
         line = lines[pc.index(lengths, longest).as_py()]

@@ -53,21 +53,14 @@ def _grid_charts(selection: Selection) -> dict[str, str]:
             names[at]: curves[at].set_index("iteration")[column] for at in order if column in curves[at]
         }:
             charts |= draw_all_curves(lines, title, "iteration", y)
-    candidates = pd.DataFrame(
-        [
-            candidate.parameters
-            | {
-                "score": np.nan
-                if candidate.diverged
-                else candidate.validation.get(leaderboard.metric, candidate.objective)
-            }
-            for candidate in leaderboard.candidates
-        ]
-    )
+    candidates = pd.DataFrame([each.parameters for each in leaderboard.candidates])
+    candidates["score"] = [
+        np.nan if each.diverged else each.validation.get(leaderboard.metric, each.objective)
+        for each in leaderboard.candidates
+    ]
     if {"learning_rate", "iterations"} <= set(candidates):
-        rated = candidates.assign(rate=pd.to_numeric(candidates["learning_rate"], errors="coerce")).dropna(
-            subset="rate"
-        )
+        rates = pd.to_numeric(candidates["learning_rate"], errors="coerce")
+        rated = candidates.assign(rate=rates).dropna(subset="rate")
         if len(rated) > 1:
             grid = rated.groupby(["rate", "iterations"])["score"].min().unstack()
             grid = grid.rename(columns=int).rename_axis("learning rate")

@@ -82,11 +82,8 @@ def leaderboard_table(leaderboard: Leaderboard) -> pd.DataFrame:
                 None if candidate.diverged else candidate.validation.get(name)
                 for candidate in leaderboard.candidates
             ]
-    return (
-        table.assign(note=[candidate.note for candidate in leaderboard.candidates])
-        if any(candidate.note for candidate in leaderboard.candidates)
-        else table
-    )
+    notes = [candidate.note for candidate in leaderboard.candidates]
+    return table.assign(note=notes) if any(notes) else table
 
 
 def metrics_table(

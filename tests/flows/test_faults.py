@@ -13,7 +13,7 @@ import pytest
 from fitmill.ratings.sample import generate_ratings
 from harness import QUICK, Shell, failing_fit, patched, sets, wait_for
 
-pytestmark = pytest.mark.xdist_group("faults")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("faults")]
 FRAME = generate_ratings(1000, 300, 60_000)
 TRAIN = [
     "ratings",
@@ -22,7 +22,6 @@ TRAIN = [
     *QUICK,
     *sets(model__learning_rate=[0.03, 0.06], model__iterations=[10, 20]),
 ]
-IN_CI = (2,)
 
 
 def result_of(shell, result):
@@ -54,9 +53,7 @@ def recover(shell, name, expected):
     assert not {"Running", "Starting", "Pending"} & set(shell.flow_states())
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[] if seed in IN_CI else [pytest.mark.slow]) for seed in range(30)]
-)
+@pytest.mark.parametrize("seed", range(30))
 def test_a_kill_at_any_moment(undisturbed, tmp_path, seed):
     used, expected, (first_seconds, later_seconds) = undisturbed
     is_first, with_server = seed % 3 == 0, seed % 2 == 0
@@ -87,7 +84,6 @@ def test_a_run_outlives_its_killed_server(undisturbed):
     wait_for(lambda: shell.flow_states()[-1] == "Completed")
 
 
-@pytest.mark.slow
 def test_a_full_disk(undisturbed, tmp_path):
     if subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", tmp_path], capture_output=True

@@ -89,6 +89,7 @@ def test_a_test_table_titles_and_mistakes(shared):
     assert 'settings={"data.missing": [0]}' in text and "--set" not in text
 
 
+@pytest.mark.slow
 def test_worse_lists_hold_a_model_back(shared):
     frame = generate_ratings()
 

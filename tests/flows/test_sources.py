@@ -51,6 +51,7 @@ def warehouse(tmp_path):
         ]
 
 
+@pytest.mark.slow
 def test_a_rerun_sees_the_rows_of_its_query_and_a_new_run_sees_new_ones(warehouse):
     shell, add = warehouse
     add(RATINGS[:8000])

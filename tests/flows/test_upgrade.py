@@ -10,7 +10,7 @@ import pytest
 import fitmill
 from fitmill.loans.sample import generate_loans
 from fitmill.ratings.sample import generate_ratings
-from harness import ROOT, Shell, serving, sets, wait_for
+from harness import QUICK, ROOT, Shell, serving, sets, wait_for
 
 RELEASE = "5ebc4c8"
 RATINGS, LOANS = generate_ratings(300, 100, 12_000), generate_loans(6000)
@@ -30,22 +30,39 @@ def answers(shell):
 
 
 @pytest.fixture
-def released(tmp_path):
-    """The folder of the release's code."""
+def old(fresh, tmp_path):
+    """A shell in the same workspace that runs the release's code."""
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"this clone's history does not reach {RELEASE}")
     (folder := tmp_path / "release").mkdir()
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder
-
-
-def test_its_models_answer_its_schedules_tick_and_its_champions_are_challenged(fresh, released):
-    old = Shell(fresh.root, {"PYTHONPATH": str(released)})
+    old = Shell(fresh.root, {"PYTHONPATH": str(folder)})
     where = subprocess.check_output(
         [sys.executable, "-P", "-c", "import fitmill; print(fitmill.__file__)"], env=old.env
     )
-    assert where.decode().startswith(str(released))
+    assert where.decode().startswith(str(folder))
+    return old
+
+
+def test_its_run_its_champion_and_its_schedule_open(fresh, old):
+    first = old.json("ratings", "train", old.save("ratings.csv", RATINGS[:11_000]), *QUICK)
+    old.run("schedule", "add", "weekly", "ratings", "train", "ratings.csv", "--cron", "0 6 * * MON")
+    predict = ["ratings", "predict", old.save("pairs.csv", RATINGS[-200:]), "--out"]
+    old.run(*predict, "before.csv")
+    old.run("stop")
+
+    fresh.run(*predict, "after.csv")
+    pd.testing.assert_frame_equal(fresh.read("after.csv"), fresh.read("before.csv"), check_exact=True)
+    second = fresh.json("ratings", "train", fresh.save("ratings.csv", RATINGS), *QUICK)
+    assert second["model"]["version"] == 2 and "rows that neither saw" in second["verdict"]
+    status = fresh.json("status")
+    assert [(each["name"], each["state"]) for each in status["schedules"]] == [("weekly", "active")]
+    assert fresh.mlflow().get_run(first["run_id"]).data.metrics["rmse"] == first["metrics"]["rmse"]
+
+
+@pytest.mark.slow
+def test_its_models_answer_its_schedules_tick_and_its_champions_are_challenged(fresh, old):
     old.run("init")
     old.save("ratings.csv", RATINGS[:11_000])
     old.save("loans.csv", LOANS[:5400])
