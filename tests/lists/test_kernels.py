@@ -132,6 +132,15 @@ def test_als_lists_from_the_popular_items_of_a_large_catalogue(monkeypatch):
     assert best.tolist() == scores[:20].argmax(axis=1).tolist()
 
 
+def test_a_shortened_als_lists_the_best_of_the_longest_vectors():
+    history = random_history()
+    ranker = ImplicitAls(factors=5, regularization=2, confidence=3, iterations=2).fit(history, 0)
+    scores = np.where(dense(history.by_user, 25) > 0, -np.inf, ranker.users @ ranker.items.T)
+    scores[:, np.argsort(np.linalg.norm(ranker.items, axis=1))[:-15]] = -np.inf
+    best = ranker.shortened(15).top(history.take(np.arange(20), repeats=False), 1).items[:, 0]
+    assert best.tolist() == scores[:20].argmax(axis=1).tolist()
+
+
 def test_neighbours_and_ease_equal_their_formulas():
     history = random_history()
     had = (dense(history.by_user, 25) > 0).astype(float)

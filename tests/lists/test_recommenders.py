@@ -9,6 +9,7 @@ import fitmill
 from fitmill import events, ratings
 from fitmill.events.sample import generate_events
 from fitmill.lists.filters import read_item_ids
+from fitmill.lists.ids import locate
 from fitmill.ratings.sample import generate_ratings
 from harness import message
 
@@ -80,6 +81,22 @@ def test_one_users_list_is_the_same_alone_shorter_served_and_saved(model, tmp_pa
     assert saved.recommend(users, where={"category": "pets"}).equals(
         model.recommend(users, where={"category": "pets"})
     )
+
+
+@pytest.mark.parametrize("lone", [7, "7", "007", " 7", "7.0", "x", True, "True", "unknown"])
+def test_a_lone_id_is_found_as_it_is_in_a_column(lone):
+    known = pd.Index(["x", "007", "7", "True"], dtype="str")
+    alone, in_column = locate([lone], known), locate(pd.Series([lone]), known)
+    assert alone.positions.tolist() == in_column.positions.tolist()
+    assert alone.texts().tolist() == in_column.texts().tolist()
+
+
+def test_a_user_who_has_had_every_item_gets_no_list_and_changes_no_other():
+    everything = pd.DataFrame({"user": 0, "item": LOG["item"].unique()})
+    log = pd.concat([everything, LOG[["user", "item"]]])
+    model = events.fit(log, algorithm="xgboost", repeats=False, **QUICK)
+    assert model.recommend([0]).empty
+    pd.testing.assert_frame_equal(model.recommend([0, 5, 0]), model.recommend([5]), rtol=1e-4)
 
 
 def test_each_item_says_why_it_is_there(model):
