@@ -32,12 +32,12 @@ FEWEST_HITS = 1000
 MOST_HIDDEN_ROWS = 4_000_000
 """No further part is hidden once retrievers have been fitted on so many rows in all."""
 KEPT_MISSES = 0.25
-LEARNING_RATE = 0.1
+LEARNING_RATE = 0.05
 PARAMETERS = {
     "objective": "binary:logistic",
     "max_depth": 5,
     "min_child_weight": 50,
-    "subsample": 0.8,
+    "subsample": 0.5,
     "colsample_bynode": 0.5,
     "colsample_bytree": 0.5,
     "lambda": 10,

@@ -34,7 +34,7 @@ LARGE_ROWS = 20_000_000
 WIDE_ITEMS, WIDE_ROWS = 10_000, 2_000_000
 """The booster's ALS gains from a higher rank with more items than this, and can afford it in so many rows."""
 VALIDATION_USERS = 10_000
-DRAFT_HASTE = 2
+DRAFT_HASTE = 3
 _NEEDS = {"trending": "times", "repeats": "lists that repeat"}
 
 

@@ -30,7 +30,7 @@ class ListSettings(Settings):
     """Its extra weight on a pair of the usual strength."""
     iterations: int = Field(6, ge=1, le=1000)
     """Its sweeps."""
-    rounds: int = Field(150, ge=1, le=limits.ROUNDS)
+    rounds: int = Field(300, ge=1, le=limits.ROUNDS)
     """The rounds of the booster that orders the candidates."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where that booster trains. `auto` takes a GPU if one works."""
