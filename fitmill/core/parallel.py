@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 BATCH_ROWS = 2**18
 """Rows at a time, where a whole column's temporary copies would take too much memory."""
+THREADED_FROM_ROWS = 20_000
 
 
 def thread_count() -> int:
@@ -52,6 +53,13 @@ def map_threads[Piece, Outcome](work: Callable[[Piece], Outcome], pieces: Sequen
         if not helper.cancel():
             helper.result()
     return [outcomes[position] for position in range(len(pieces))]
+
+
+def map_columns[Column, Outcome](
+    work: Callable[[Column], Outcome], columns: Sequence[Column], rows: int
+) -> list[Outcome]:
+    """On few rows a column's work is mostly Python's, and threads would only wait for each other."""
+    return map_threads(work, columns) if rows > THREADED_FROM_ROWS else list(map(work, columns))
 
 
 def batches(length: int, size: int) -> list[slice]:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from fitmill.core.errors import InputError
-from fitmill.core.parallel import batches, map_threads
+from fitmill.core.parallel import batches, map_columns, map_threads
 from fitmill.core.settings import Settings
 from fitmill.loans.data.features import Columns, describe_flaw
 
@@ -132,7 +132,7 @@ class Encoder(Settings):
                 plausible=find_plausible(numbers),
             )
 
-        slots = list(filter(None, map_threads(fit_slot, list(features))))
+        slots = list(filter(None, map_columns(fit_slot, list(features), len(features))))
         if not slots:
             raise InputError(
                 "No column is left to learn from: each is empty or constant in the training rows."

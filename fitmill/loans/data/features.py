@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.numbers import BLANK_WORDS
-from fitmill.core.parallel import map_threads
+from fitmill.core.parallel import map_columns
 from fitmill.core.raw import RawTable
 from fitmill.core.text import factorize_text, loosen, normalize_name
 from fitmill.loans.data.schema import Feature, Schema
@@ -22,8 +22,6 @@ Parsed = tuple[np.ndarray | pd.Categorical, np.ndarray]
 Columns = dict[str, Any]
 """An array or a `Categorical` for each feature. For one loan, a DataFrame costs more than all the rest."""
 REMEMBERED_CELLS = 20_000
-THREADED_FROM_ROWS = 20_000
-"""On fewer, the work is mostly Python's, and threads only wait for each other."""
 _MONTHS_IN = {"m": 1, "y": 12, "a": 12, "w": 12 / 52, "d": 12 / 365}
 """By a unit's first letter."""
 BLANK_LEVELS = BLANK_WORDS - {"none", "na"}
@@ -170,7 +168,7 @@ def read_features(
 
     plain = [feature for feature in features if feature.kind != "ratio"]
     columns, unreadable = {}, {}
-    parsed = map_threads(read, plain) if len(raw) > THREADED_FROM_ROWS else map(read, plain)
+    parsed = map_columns(read, plain, len(raw))
     for feature, (values, faults) in zip(plain, parsed, strict=True):
         columns[feature.name] = values
         if faults.any():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fitmill.core.errors import InputError, name_some
 from fitmill.core.metrics import Metrics
-from fitmill.core.parallel import map_threads
+from fitmill.core.parallel import map_columns
 from fitmill.core.split import Window
 from fitmill.core.text import normalize_name
 from fitmill.loans.boosting.parameters import Task
@@ -51,7 +51,7 @@ def check_for_leakage(loans: Loans, allowed: Sequence[str]) -> None:
     }
     names = list(columns)
     table, labels, task = loans.features(names), loans.labels, loans.target.task
-    findings = map_threads(lambda name: _screen(table[name], labels, task), names)
+    findings = map_columns(lambda name: _screen(table[name], labels, task), names, len(table))
     if found := {columns[name]: finding for name, finding in zip(names, findings, strict=True) if finding}:
         listed = ", ".join(f'"{name}"' for name in found)
         raise InputError(
