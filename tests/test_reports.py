@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fitmill.reports import progress
-from fitmill.reports.charts import WIDTH, draw_all_curves, draw_map
+from fitmill.reports.charts import WIDTH, draw_all_curves, draw_map, draw_ranking
 from harness import wait_for
 
 
@@ -47,3 +47,7 @@ def test_a_step_that_lasts_says_that_it_has_begun(capsys, monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
     with progress.step_bar("slow"):
         assert wait_for(lambda: capsys.readouterr().err) == "  slow: begun\n"
+
+
+def test_an_axis_of_shares_does_not_round_its_ticks():
+    assert "2.5%" in texts(draw_ranking(pd.Series({"income": 0.11, "term": 0.02}), "Importance", "share"))

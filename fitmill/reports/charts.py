@@ -273,7 +273,7 @@ def draw_ranking(values: pd.Series, title: str, x: str, flagged: Sequence[str] =
     )
     axes.set_yticks(range(len(values)), [_fit(name, 2.1) for name in values.index])
     axes.set_ylim(len(values) - 0.4, -0.6)
-    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1, 0))
+    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
     return axes
 
 
