@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from fitmill.core.errors import ServiceError
-from fitmill.core.privacy import without_login
+from fitmill.core.privacy import bare_address
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -53,7 +53,7 @@ def require_reachable(url: str, service: str, variable: str) -> None:
     """Both clients retry for minutes, so ask once first. Any answer will do, even a refusal."""
     import httpx
 
-    address = without_login(url).rstrip("/")  # The connection is not verified.
+    address = bare_address(url).rstrip("/")  # The connection is not verified.
     try:
         httpx.get(f"{address}/health", timeout=5, verify=False)
     except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -13,6 +13,11 @@ _ORIGINALS = WeakKeyDictionary[BaseException, BaseException]()
 """Not on the stand-ins, which Prefect may pickle."""
 
 
+def bare_address(address: str) -> str:
+    """One address without its user and password. Unlike in a sentence, these may then hold anything."""
+    return re.sub(r"(?<=://).*@", "", address)
+
+
 def without_login(text: str) -> str:
     """Each address in it without its user and password."""
     return _LOGIN.sub("", text)

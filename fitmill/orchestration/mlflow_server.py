@@ -2,7 +2,7 @@
 
 import os
 
-from fitmill.core.privacy import without_login
+from fitmill.core.privacy import bare_address
 from fitmill.orchestration.daemons import HOST, Daemon, Record
 from fitmill.orchestration.guard import derive_token
 from fitmill.orchestration.prefect_server import read_secret
@@ -18,7 +18,7 @@ TRAINING_VIEW = "workflowType=machine_learning"
 
 def ui_url(workspace: Workspace) -> str:
     if is_served():
-        return without_login(str(team_uri(workspace))).rstrip("/")
+        return bare_address(str(team_uri(workspace))).rstrip("/")
     return f"http://{HOST}:{Daemon(workspace, 'mlflow').port()}"
 
 

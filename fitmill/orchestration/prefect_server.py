@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from fitmill.core.environment import require_reachable
 from fitmill.core.errors import ServiceError
-from fitmill.core.privacy import without_login
+from fitmill.core.privacy import bare_address
 from fitmill.orchestration.daemons import HOST, Daemon
 from fitmill.storage.files import replacing
 from fitmill.storage.leases import lease
@@ -46,7 +46,7 @@ _OF_ANOTHER_SERVER = ("PREFECT_SERVER_DATABASE_", "PREFECT_API_DATABASE_", "PREF
 def team_url() -> str | None:
     """Without a login, which would get into links and logs."""
     url = os.environ.get("PREFECT_API_URL")
-    return without_login(url) if url and url != os.environ.get(_OWN_URL) else None
+    return bare_address(url) if url and url != os.environ.get(_OWN_URL) else None
 
 
 def team_login() -> str | None:
@@ -58,7 +58,7 @@ def ui_url(workspace: Workspace) -> str:
     if api := team_url():
         from prefect.settings import Settings  # It knows the addresses of Prefect Cloud.
 
-        return without_login(str(Settings(api={"url": api.rstrip("/")}).ui_url))
+        return bare_address(str(Settings(api={"url": api.rstrip("/")}).ui_url))
     return f"http://{HOST}:{Daemon(workspace, 'prefect').port()}"
 
 

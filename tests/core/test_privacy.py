@@ -4,7 +4,7 @@ import pytest
 from tblib import pickling_support
 
 from fitmill.core.errors import InputError
-from fitmill.core.privacy import original_of, withholding, without_login
+from fitmill.core.privacy import bare_address, original_of, withholding, without_login
 
 
 def test_a_stand_in_does_not_take_the_original_into_a_pickle():
@@ -23,3 +23,8 @@ def test_an_address_loses_its_password_even_unescaped(password):
 def test_an_address_without_a_login_leaves_the_sentence_whole(address):
     sentence = f"{address} has no loans@champion"
     assert without_login(sentence) == sentence
+
+
+@pytest.mark.parametrize("password", ["plain", "with/slash", "12 monkeys", "a@b c"])
+def test_a_lone_address_loses_any_password(password):
+    assert bare_address(f"http://me:{password}@host:4200/api") == "http://host:4200/api"
